@@ -1,0 +1,34 @@
+"""A benchmark suite for multiple-instance learning on whole-slide-image features."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from milbench.core import Aggregator as Aggregator
+    from milbench.core import Bag as Bag
+    from milbench.core import Output as Output
+    from milbench.core import Recipe as Recipe
+    from milbench.core import Target as Target
+    from milbench.core import Task as Task
+    from milbench.core import register as register
+    from milbench.errors import InputError as InputError
+    from milbench.registry import create as create
+    from milbench.tasks import Classification as Classification
+    from milbench.tasks import Grading as Grading
+    from milbench.tasks import Survival as Survival
+
+# Names load on first use, so that `milbench --help` does not wait for torch.
+_EXPORTS = {
+    "core": ["Aggregator", "Bag", "Output", "Recipe", "Target", "Task", "register"],
+    "errors": ["InputError"],
+    "registry": ["create"],
+    "tasks": ["Classification", "Grading", "Survival"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'milbench' has no attribute {name!r}")
+    return getattr(import_module(f"milbench.{_HOMES[name]}"), name)
