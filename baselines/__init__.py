@@ -1,0 +1,1 @@
+"""Baselines, one aggregator to a file."""

@@ -1,0 +1,1 @@
+"""PTCMIL: multiple-instance learning by prompt token clustering."""

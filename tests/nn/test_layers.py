@@ -1,0 +1,27 @@
+import pytest
+import torch
+
+from milbench.nn import Dropout, token_conv
+
+
+@pytest.mark.parametrize("p", [0.1, 0.25, 0.4375])
+def test_dropout_drops_its_share_independently_and_keeps_the_mean(p):
+    result = Dropout(p)(torch.ones(50_001, 8))
+    dropped = (result == 0).double()
+    assert dropped.mean(0).tolist() == pytest.approx([p] * 8, abs=0.01)
+    assert (dropped.T.corrcoef() - torch.eye(8)).abs().max() < 0.02
+    assert result.mean().item() == pytest.approx(1, abs=0.005)
+
+
+def test_dropout_is_off_in_evaluation():
+    assert Dropout(0.5).eval()(torch.ones(99)).eq(1).all()
+
+
+@pytest.mark.parametrize("size", [1, 3, 15, 33])
+@pytest.mark.parametrize("length", [1, 5, 56, 57, 130])
+def test_token_conv_equals_a_convolution(size, length):
+    tokens, kernels = torch.randn(3, length, 2, 4).double(), torch.randn(2, size).double()
+    expected = torch.conv2d(
+        tokens.transpose(1, 2), kernels[:, None, :, None], padding=(size // 2, 0), groups=2
+    )
+    torch.testing.assert_close(token_conv(tokens, kernels), expected.transpose(1, 2))
