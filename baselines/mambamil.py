@@ -14,7 +14,7 @@ from milbench.nn.ungated_attention import UngatedAttention
 KERNEL_SIZE = 4
 # A longer sequence than this trades time for memory, a block of rows at a time.
 WHOLE_UP_TO = 16_384
-BLOCK_ROWS = 2048
+BLOCK_ROWS = 8192  # with smaller ones, the C heap fragments and the peak is higher
 
 
 class ScanBranch(nn.Module):
