@@ -83,9 +83,7 @@ class ACMIL(Aggregator):
         }
 
     def recipe(self, task: Task) -> Recipe:
-        return Recipe(
-            optimizer="adamw", lr=1e-4, epochs=50, schedule="cosine", schedule_unit="update", patience=None
-        )
+        return Recipe(optimizer="adamw", lr=1e-4, epochs=50, schedule="cosine", schedule_unit="update", patience=None)
 
     def adapt(self, task: Task) -> list[nn.Parameter]:
         fresh = BranchClassifiers(self.branches, self.embed.out_features, task.out_dim)

@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from milbench import Aggregator, Bag, Output, Recipe, Target, Task
-from milbench.nn import Dropout, GatedAttention, attention_pool, widen
-from milbench.nn.class_branches import branch_scores
+from milbench.nn import Dropout, GatedAttention, attention_pool, branch_scores, widen
 
 PAPER = "Lu et al., Nature Biomedical Engineering 2021"
 ATTENTION_DROPOUT = 0.25

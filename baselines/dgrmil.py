@@ -7,8 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, softplus
 
 from milbench import Aggregator, Bag, Output, Recipe, Target, Task, register
-from milbench.nn import Dropout, NystromBlock, full_precision, widen
-from milbench.nn.few_queries import attend_few
+from milbench.nn import Dropout, NystromBlock, attend_few, full_precision, widen
 
 CENTRE_MOMENTUM = 0.4
 TRIPLET_MARGIN = 1.0

@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from milbench import Aggregator, Bag, Output, Recipe, Target, Task, register
-from milbench.nn import full_precision, widen
-from milbench.nn.class_branches import branch_scores
+from milbench.nn import branch_scores, full_precision, widen
 
 
 @register("dsmil", paper="Li et al., CVPR 2021")
@@ -59,9 +58,7 @@ class DSMIL(Aggregator):
         one_hot = torch.zeros_like(output.logits)
         one_hot[target.label].fill_(1)
         streams = {"bag": output.logits, "max_instance": output.extras["max_logits"]}
-        return {
-            name: binary_cross_entropy_with_logits(logits, one_hot) / 2 for name, logits in streams.items()
-        }
+        return {name: binary_cross_entropy_with_logits(logits, one_hot) / 2 for name, logits in streams.items()}
 
     def recipe(self, task: Task) -> Recipe:
         return Recipe(

@@ -5,8 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, silu
 
 from milbench import Aggregator, Bag, Output, Recipe, Task, register
-from milbench.nn import attend, full_precision
-from milbench.nn.few_queries import attend_few
+from milbench.nn import attend, attend_few, full_precision
 
 
 class Unit(nn.Module):

@@ -36,9 +36,7 @@ def kmeans(pool: Tensor, clusters: int) -> Tensor:
 
     seed = int(torch.randint(2**31, ()))
     # Any other `tol` makes scikit-learn copy the pool to find its variance.
-    search = KMeans(
-        clusters, init="random", n_init=STARTS, max_iter=ITERATIONS, tol=0, copy_x=False, random_state=seed
-    )
+    search = KMeans(clusters, init="random", n_init=STARTS, max_iter=ITERATIONS, tol=0, copy_x=False, random_state=seed)
     # Threads add up their partial sums in the order in which they finish, which no seed fixes.
     with threadpool_limits(1):
         return torch.from_numpy(search.fit(pool.numpy()).cluster_centers_)

@@ -7,9 +7,7 @@ from torch.nn.functional import gelu, pad, silu, softplus
 from baselines.causal_conv import causal_conv
 from baselines.selective_scan import selective_scan
 from milbench import Aggregator, Bag, Output, Recipe, Task, register
-from milbench.nn import Dropout, attention_pool, widen, xavier_normal
-from milbench.nn.blocks import map_blocks, recomputed
-from milbench.nn.ungated_attention import UngatedAttention
+from milbench.nn import Dropout, UngatedAttention, attention_pool, map_blocks, recomputed, widen, xavier_normal
 
 KERNEL_SIZE = 4
 # A longer sequence than this trades time for memory, a block of rows at a time.

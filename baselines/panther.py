@@ -61,9 +61,7 @@ class PANTHER(Aggregator):
         width = 2 * in_dim + 1
         self.proto_mlp = PrototypeLayers(prototypes, width, head_width) if head == "mlp" else None
         self.dropout = Dropout(dropout)
-        self.classifier = nn.Linear(
-            prototypes * (head_width if head == "mlp" else width), task.out_dim, bias=False
-        )
+        self.classifier = nn.Linear(prototypes * (head_width if head == "mlp" else width), task.out_dim, bias=False)
 
     def recipe(self, task: Task) -> Recipe:
         return Recipe(

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
-from milbench.nn import Dropout, attend, full_precision, token_conv, widen
-from milbench.nn.blocks import map_blocks
+from milbench.nn import Dropout, attend, full_precision, map_blocks, token_conv, widen
 
 ATTENTION_DROPOUT = 0.1
 # How many attention scores may be stored at once, where `attend` stores them.

@@ -6,8 +6,7 @@ from torch import nn
 
 from baselines.region_attention import AcrossRegions, WithinRegions
 from milbench import Aggregator, Bag, Output, Recipe, Task, register
-from milbench.nn import Dropout, attention_pool, widen, xavier_normal
-from milbench.nn.ungated_attention import UngatedAttention
+from milbench.nn import Dropout, UngatedAttention, attention_pool, widen, xavier_normal
 
 # The authors' layer across regions ignores the configured number.
 CROSS_REGIONS_PER_SIDE = 8

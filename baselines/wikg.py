@@ -7,8 +7,7 @@ from torch.nn.functional import leaky_relu_
 
 from baselines.knowledge_graph import neighbour_messages
 from milbench import Aggregator, Bag, Output, Recipe, Task, register
-from milbench.nn import Dropout, attention_pool, full_precision, widen
-from milbench.nn.ungated_attention import UngatedAttention
+from milbench.nn import Dropout, UngatedAttention, attention_pool, full_precision, widen
 
 
 @register("wikg", paper="Li et al., CVPR 2024")

@@ -50,9 +50,7 @@ class PTCMIL(Aggregator):
         self.global_layer = NystromBlock(width, heads, landmarks, dropout)
         # The layers that an ablation cuts off from the logits are not built.
         merges = clustering and merging and pooling != "class_token"
-        self.local_layer = (
-            NystromBlock(width, heads, landmarks, dropout) if merges or not clustering else None
-        )
+        self.local_layer = NystromBlock(width, heads, landmarks, dropout) if merges or not clustering else None
         self.merge = Merge(width) if merges else None
         self.class_norm = nn.LayerNorm(width) if pooling != "prototypes" else None
         self.classifier = nn.Linear(width, task.out_dim)
@@ -84,20 +82,14 @@ class PTCMIL(Aggregator):
         prototypes, scores = self._prototypes(prompts, patches, affinity)
         rows = [] if self.class_norm is None else [self.class_norm(widen(class_token))]
         pooled = torch.cat(rows if self.pooling == "class_token" else [*rows, prototypes]).mean(0)
-        return Output(
-            self.classifier(pooled), scores, affinity.softmax(1), pooled, {"regulariser": regulariser}
-        )
+        return Output(self.classifier(pooled), scores, affinity.softmax(1), pooled, {"regulariser": regulariser})
 
     def _prototypes(self, prompts: Tensor, patches: Tensor, affinity: Tensor) -> tuple[Tensor, Tensor | None]:
         if self.merge is None or self.local_layer is None:
-            return prompts, affinity.amax(1).exp() if self.assignment == "released" else affinity.softmax(
-                1
-            ).amax(1)
+            return prompts, affinity.amax(1).exp() if self.assignment == "released" else affinity.softmax(1).amax(1)
         clusters = group(affinity)
         tokens = torch.cat([prompts.to(patches.dtype), patches]).index_select(0, clusters.order)
-        prototypes, merge_scores = self.merge(
-            tokens + self.local_layer(tokens, clusters.lengths), clusters.members
-        )
+        prototypes, merge_scores = self.merge(tokens + self.local_layer(tokens, clusters.lengths), clusters.members)
         if self.training:
             return prototypes, None
         shares = merge_scores.softmax(1).nan_to_num() * clusters.members.sum(1, keepdim=True)
@@ -113,9 +105,7 @@ class PTCMIL(Aggregator):
         return Output(self.classifier(pooled), None if attention is None else attention[1:], embedding=pooled)
 
     def loss(self, output: Output, target: Target) -> dict[str, Tensor]:
-        return super().loss(output, target) | {
-            name: self.alpha * term for name, term in output.extras.items()
-        }
+        return super().loss(output, target) | {name: self.alpha * term for name, term in output.extras.items()}
 
     def start_epoch(self, epoch: int, epochs: int) -> None:
         self._average = None

@@ -1,20 +1,29 @@
 """Layers that several aggregators share."""
 
 from milbench.nn.attention import GatedAttention, attend, attention_pool
+from milbench.nn.blocks import map_blocks, recomputed
+from milbench.nn.class_branches import branch_scores
 from milbench.nn.dropout import Dropout
+from milbench.nn.few_queries import attend_few
 from milbench.nn.init import xavier_normal
 from milbench.nn.nystrom import NystromAttention, NystromBlock
 from milbench.nn.precision import full_precision, widen
 from milbench.nn.token_conv import token_conv
+from milbench.nn.ungated_attention import UngatedAttention
 
 __all__ = [
     "Dropout",
     "GatedAttention",
     "NystromAttention",
     "NystromBlock",
+    "UngatedAttention",
     "attend",
+    "attend_few",
     "attention_pool",
+    "branch_scores",
     "full_precision",
+    "map_blocks",
+    "recomputed",
     "token_conv",
     "widen",
     "xavier_normal",

@@ -33,6 +33,4 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = 
         # The fused CPU kernel takes three times as long as two bfloat16 products.
         scores = queries @ keys.mT if bias is None else torch.baddbmm(bias, queries, keys.mT)
         return scores.softmax(-1) @ values
-    return nn.functional.scaled_dot_product_attention(
-        queries[None], keys[None], values[None], bias, scale=1.0
-    )[0]
+    return nn.functional.scaled_dot_product_attention(queries[None], keys[None], values[None], bias, scale=1.0)[0]

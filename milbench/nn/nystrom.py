@@ -138,9 +138,7 @@ class NystromAttention(nn.Module):
             summaries = apply_inverse(matrix, scale, widen(summaries) * root[0]) / root[0]
         landmark_bias = None if key_bias is None else multiplicity.log().to(keys.dtype)
         mixed = attend(queries, key_landmarks * shrink, summaries.to(keys.dtype), landmark_bias)
-        return (mixed.transpose(0, 1) + token_conv(values.transpose(0, 1), self.value_conv.weight))[
-            -len(sequence) :
-        ]
+        return (mixed.transpose(0, 1) + token_conv(values.transpose(0, 1), self.value_conv.weight))[-len(sequence) :]
 
     def _segments(self, n: int) -> tuple[int, int]:
         """The tokens per landmark, and how many landmarks hold only padding."""

@@ -21,9 +21,7 @@ def token_conv(tokens: Tensor, kernels: Tensor) -> Tensor:
         return (band @ tokens.transpose(-3, -2)).transpose(-3, -2)
     blocks = -(-n // block)
     padded = pad(tokens, (0, 0, 0, 0, reach, (blocks + 1) * block - n - reach))
-    columns = (
-        padded.view(-1, blocks + 1, block, heads, width).permute(3, 2, 1, 0, 4).reshape(heads, block, -1)
-    )
+    columns = padded.view(-1, blocks + 1, block, heads, width).permute(3, 2, 1, 0, 4).reshape(heads, block, -1)
     band = pad(kernels, (block - 1, 2 * block - size)).unfold(1, 2 * block, 1).flip(1)
     step = columns.shape[-1] // (blocks + 1)
     mixed = torch.baddbmm(band[..., :block] @ columns[..., :-step], band[..., block:], columns[..., step:])

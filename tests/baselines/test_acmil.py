@@ -13,9 +13,7 @@ def create(in_dim=8, **settings):
 def build(variant):
     given = variant["settings"]
     keys = ["branches", "mask_top", "mask_fraction"]
-    return reference.build(
-        "acmil", variant, keys, embed_dim=given["width"], attention_dim=given["attention_hidden"]
-    )
+    return reference.build("acmil", variant, keys, embed_dim=given["width"], attention_dim=given["attention_hidden"])
 
 
 @pytest.mark.parametrize(("variant", "case"), reference.cases("acmil"))

@@ -32,9 +32,7 @@ def test_survival_has_a_branch_for_each_bin_and_no_instance_loss():
     assert model.loss(output, target) == {"task": target.loss(output.logits)}
 
 
-@pytest.mark.parametrize(
-    ("classes", "renewed"), [(2, {"classifier"}), (3, {"classifier", "attention.score"})]
-)
+@pytest.mark.parametrize(("classes", "renewed"), [(2, {"classifier"}), (3, {"classifier", "attention.score"})])
 def test_adapt_renews_the_branches_if_their_number_changes(classes, renewed):
     model = milbench.create("clam_mb", in_dim=8, task=Classification(2))
     trainable = set(model.adapt(Classification(classes)))

@@ -29,9 +29,7 @@ def test_unused_instance_heads_have_no_gradient_to_decay(subtyping, trained):
     assert [head.weight.grad is not None for head in model.instance] == trained
 
 
-@pytest.mark.parametrize(
-    ("task", "settings"), [(Survival(), {}), (Classification(2), {"instance_loss": "none"})]
-)
+@pytest.mark.parametrize(("task", "settings"), [(Survival(), {}), (Classification(2), {"instance_loss": "none"})])
 def test_is_abmil_without_its_instance_loss(task, settings):
     clam = milbench.create("clam_sb", in_dim=8, task=task, **settings)
     abmil = milbench.create("abmil", in_dim=8, task=task)

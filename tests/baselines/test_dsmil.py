@@ -10,9 +10,7 @@ def with_flat_classifier(variant):
     """The authors' classifier [K, K, D] is our linear layer [K, K * D]."""
     return variant | {
         "weights": [
-            w | {"shape": [w["shape"][0], w["shape"][1] * w["shape"][2]]}
-            if w["name"] == "classifier.weight"
-            else w
+            w | {"shape": [w["shape"][0], w["shape"][1] * w["shape"][2]]} if w["name"] == "classifier.weight" else w
             for w in variant["weights"]
         ]
     }

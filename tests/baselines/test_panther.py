@@ -42,9 +42,7 @@ class LazyBags(Sequence):
 
 
 @pytest.mark.parametrize("chunk", [gaussian_mixture.CPU_CHUNK, 48 * 30])
-@pytest.mark.parametrize(
-    ("variant", "case"), reference.cases("panther", skip=("survival_nll", "survival_cox"))
-)
+@pytest.mark.parametrize(("variant", "case"), reference.cases("panther", skip=("survival_nll", "survival_cox")))
 def test_equals_the_authors_code(variant, case, chunk, monkeypatch):
     monkeypatch.setattr(gaussian_mixture, "CPU_CHUNK", chunk)
     model = reference.build("panther", variant, KEYS)

@@ -26,9 +26,7 @@ def identity_max(task):
 
 
 def test_max_tells_confident_patches_apart():
-    assert identity_max(Classification(2))(
-        Bag(torch.tensor([[0.0, 40], [0, 50], [90, 0]]))
-    ).logits.tolist() == [0, 50]
+    assert identity_max(Classification(2))(Bag(torch.tensor([[0.0, 40], [0, 50], [90, 0]]))).logits.tolist() == [0, 50]
     assert identity_max(Classification(3))(Bag(torch.tensor([[0.0, 40, 0], [0, 0, 50]]))).logits.tolist() == [
         0,
         0,

@@ -21,7 +21,5 @@ def test_dropout_is_off_in_evaluation():
 @pytest.mark.parametrize("length", [1, 5, 56, 57, 130])
 def test_token_conv_equals_a_convolution(size, length):
     tokens, kernels = torch.randn(3, length, 2, 4).double(), torch.randn(2, size).double()
-    expected = torch.conv2d(
-        tokens.transpose(1, 2), kernels[:, None, :, None], padding=(size // 2, 0), groups=2
-    )
+    expected = torch.conv2d(tokens.transpose(1, 2), kernels[:, None, :, None], padding=(size // 2, 0), groups=2)
     torch.testing.assert_close(token_conv(tokens, kernels), expected.transpose(1, 2))

@@ -17,15 +17,11 @@ def by_definition(attention, tokens):
     q, k, v = attention.qkv(padded).view(len(padded), 3, heads, -1).permute(1, 2, 0, 3)
     q = q / attention.head_dim**0.5
     q_marks, k_marks = (rows.unflatten(1, (m, -1)).mean(2) for rows in (q, k))
-    f, a, b = (
-        (left @ right.mT).softmax(-1) for left, right in ((q, k_marks), (q_marks, k_marks), (q_marks, k))
-    )
+    f, a, b = ((left @ right.mT).softmax(-1) for left, right in ((q, k_marks), (q_marks, k_marks), (q_marks, k)))
     z, eye = a.mT / a.sum(1).max(), torch.eye(m)
     for _ in range(6):
         z = z @ (13 * eye - a @ z @ (15 * eye - a @ z @ (7 * eye - a @ z))) / 4
-    local = torch.nn.functional.conv2d(
-        v, attention.value_conv.weight[:, None, :, None], padding=(16, 0), groups=heads
-    )
+    local = torch.nn.functional.conv2d(v, attention.value_conv.weight[:, None, :, None], padding=(16, 0), groups=heads)
     return attention.out((f @ z @ b @ v + local).transpose(0, 1).flatten(1))[-len(tokens) :]
 
 

@@ -21,9 +21,7 @@ def check(model, variant, case):
 
 
 def small(**settings):
-    return milbench.create(
-        "ptcmil", in_dim=8, task=TASK, width=40, landmarks=16, dropout=0, **settings
-    ).double()
+    return milbench.create("ptcmil", in_dim=8, task=TASK, width=40, landmarks=16, dropout=0, **settings).double()
 
 
 def bag(patches=30):
@@ -66,9 +64,7 @@ def test_scores_are_the_merge_weights_in_input_order():
     clusters = output.assignments.argmax(1)
     sizes = clusters.unique(return_counts=True)[1]
     for cluster, scores in zip(clusters.unique(), seen[0].split((sizes + 1).tolist()), strict=True):
-        torch.testing.assert_close(
-            output.scores[clusters == cluster], scores[1:].softmax(0) * (len(scores) - 1)
-        )
+        torch.testing.assert_close(output.scores[clusters == cluster], scores[1:].softmax(0) * (len(scores) - 1))
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,7 @@ from milbench import Bag, Classification, Target
 
 
 def seeded(name, shape, scale=1, offset=0):
-    return torch.from_numpy(
-        offset + scale * np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
-    )
+    return torch.from_numpy(offset + scale * np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape))
 
 
 def read(method):
@@ -43,9 +41,7 @@ def cases(method, skip=()):
 
 def load_weights(model, variant, rename=str):
     """Strict: the model has exactly the reference's weights, once `rename` has turned their names into ours."""
-    weights = {
-        rename(w["name"]): seeded(w["name"], w["shape"], w["scale"], w["offset"]) for w in variant["weights"]
-    }
+    weights = {rename(w["name"]): seeded(w["name"], w["shape"], w["scale"], w["offset"]) for w in variant["weights"]}
     model.double().load_state_dict(weights)
     return model
 

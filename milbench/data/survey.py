@@ -1,0 +1,97 @@
+"""What each feature file holds, remembered between runs so that an unchanged file is not read again."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from milbench.console import track
+from milbench.data.feature_folder import SlideFiles
+from milbench.data.feature_readers import Slide, read_slide
+from milbench.errors import InputError, Problems, count, some
+from milbench.files import cache_folder, digest, write_text
+
+INDEX_VERSION = 1
+LISTED_FILES = 30
+
+
+class SlideFacts(NamedTuple):
+    patches: int
+    width: int
+    features_digest: str
+    coords_digest: str  # empty without coordinates
+    simulated: bool
+
+    @property
+    def content(self) -> str:
+        return self.features_digest + self.coords_digest
+
+
+class SurveyedSlide(NamedTuple):
+    files: SlideFiles
+    facts: SlideFacts
+
+
+OnRead = Callable[[SlideFacts, Slide], None]
+
+
+def facts_of(slide: Slide) -> SlideFacts:
+    features = hashlib.sha256(slide.features.data).hexdigest()[:32]
+    coords = "" if slide.coords is None else hashlib.sha256(slide.coords.data).hexdigest()[:16]
+    return SlideFacts(len(slide.features), slide.features.shape[1], features, coords, slide.simulated)
+
+
+def survey(
+    folder: Path, slides: Sequence[SlideFiles], problems: Problems, on_read: OnRead | None = None
+) -> dict[SlideFiles, SlideFacts]:
+    """The facts of every sound file. `on_read` sees the arrays of those that had to be read."""
+    index_name = f"{digest([INDEX_VERSION, str(folder.resolve())])}.json"
+    index: dict[str, Any] = {}
+    with suppress(OSError, ValueError):  # a lost index costs only time
+        index = json.loads((cache_folder("index") / index_name).read_bytes())
+    found, unread, bad = {}, [], Problems()
+    for files in slides:
+        with bad.collect():
+            stamp, remembered = _stamp(files), index.get(str(files.features))
+            if remembered and remembered[0] == stamp:
+                found[files] = SlideFacts(*remembered[1])
+            else:
+                unread.append((files, stamp))
+    for files, stamp in track(unread, "Reading features"):
+        with bad.collect():
+            slide = read_slide(files)
+            found[files] = facts_of(slide)
+            index[str(files.features)] = [stamp, found[files]]
+        if on_read and files in found:
+            on_read(found[files], slide)
+    if unread:
+        with suppress(OSError):
+            write_text(cache_folder("index") / index_name, json.dumps(index))
+    for problem in bad.found[:LISTED_FILES]:
+        problems.add(problem)
+    if len(bad.found) > LISTED_FILES:
+        problems.add(f"{count(len(bad.found) - LISTED_FILES, 'more file')} in {folder} cannot be used either.")
+    _check_shapes(folder, found, problems)
+    return found
+
+
+def _stamp(files: SlideFiles) -> list[int]:
+    try:
+        stats = [path.stat() for path in (files.features, files.companion) if path]
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be opened: {error.strerror}.") from error
+    # A copy can keep the size and modification time of the file that it replaces, but not its change time.
+    return [value for stat in stats for value in (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)]
+
+
+def _check_shapes(folder: Path, found: dict[SlideFiles, SlideFacts], problems: Problems) -> None:
+    widths = Counter(facts.width for facts in found.values())
+    if len(widths) > 1:
+        usual = widths.most_common(1)[0][0]
+        odd = [f"{files.features.name} ({facts.width})" for files, facts in found.items() if facts.width != usual]
+        problems.add(f"Most features in {folder} have width {usual}, but not those of {some(odd, LISTED_FILES)}.")
+    if len(found) > 1 and all(facts.patches == 1 for facts in found.values()):
+        problems.add(f"Every file in {folder} has a single row: these are slide-level embeddings, not bags of patches.")

@@ -1,0 +1,47 @@
+"""Writes that never leave half a file, and the user's private cache."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+
+def cache_folder(name: str) -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "milbench"
+    folder = Path(os.environ.get("MILBENCH_CACHE") or default).absolute() / name
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+@contextmanager
+def published(path: Path) -> Iterator[Path]:
+    """Gives a place to build a file or folder, which takes the name `path` only once it is whole."""
+    draft = path.with_name(f".{path.name}.{uuid4().hex[:8]}.partial")
+    try:
+        yield draft
+        try:
+            draft.replace(path)
+        except OSError:
+            # Folders are named by content, so one that another process finished first is as good as ours.
+            if not (draft.is_dir() and path.is_dir()):
+                raise
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with published(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
+
+
+def digest(value: Any) -> str:
+    """A name for a JSON value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()[:20]
