@@ -52,9 +52,7 @@ class Aggregator(nn.Module):
         """Renews what depends on the classes, and returns the parameters that few-shot training may move."""
         old = getattr(self, "classifier", None)
         if not isinstance(old, nn.Linear):
-            raise NotImplementedError(
-                f"{type(self).__name__} needs a linear `classifier` or its own `adapt`."
-            )
+            raise NotImplementedError(f"{type(self).__name__} needs a linear `classifier` or its own `adapt`.")
         fresh = nn.Linear(old.in_features, task.out_dim, bias=old.bias is not None).to(old.weight)
         self.add_module("classifier", fresh)
         return list(fresh.parameters())

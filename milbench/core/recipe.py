@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+Precision = Literal["auto", "float32", "bfloat16"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
@@ -33,7 +35,7 @@ class Recipe:
     patience: int | None = 20  # stop after this many epochs without a lower validation loss
     min_share: float = 0.25  # but not before this share of the epochs
 
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Precision = "auto"
 
     def __post_init__(self) -> None:
         for name in ("lr", "epochs", "accumulate", "clip", "patience", "lr_drop"):
