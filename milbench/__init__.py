@@ -4,6 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from milbench.api.checking import check as check
+    from milbench.api.listing import aggregators as aggregators
+    from milbench.api.reporting import report as report
+    from milbench.api.running import run as run
     from milbench.core import Aggregator as Aggregator
     from milbench.core import Bag as Bag
     from milbench.core import Output as Output
@@ -11,6 +15,7 @@ if TYPE_CHECKING:
     from milbench.core import Target as Target
     from milbench.core import Task as Task
     from milbench.core import register as register
+    from milbench.data.simulation import simulate as simulate
     from milbench.errors import InputError as InputError
     from milbench.registry import create as create
     from milbench.tasks import Classification as Classification
@@ -19,6 +24,11 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `milbench --help` does not wait for torch.
 _EXPORTS = {
+    "api.checking": ["check"],
+    "api.listing": ["aggregators"],
+    "api.reporting": ["report"],
+    "api.running": ["run"],
+    "data.simulation": ["simulate"],
     "core": ["Aggregator", "Bag", "Output", "Recipe", "Target", "Task", "register"],
     "errors": ["InputError"],
     "registry": ["create"],

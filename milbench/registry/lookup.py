@@ -33,14 +33,10 @@ class Registry:
             try:
                 self._plugin_modules.add(_import_plugin(Path(path).resolve()))
             except (Exception, SystemExit) as error:
-                self.broken_plugins.append(
-                    f"The plugin {path} failed to import: {_describe(error, Path(path))}"
-                )
+                self.broken_plugins.append(f"The plugin {path} failed to import: {_describe(error, Path(path))}")
 
     def names(self) -> list[str]:
-        return sorted(
-            {point.name for point in installed()} | {name for name in REGISTERED if self._defined(name)}
-        )
+        return sorted({point.name for point in installed()} | {name for name in REGISTERED if self._defined(name)})
 
     def get(self, name: str) -> type[Aggregator]:
         loaded = [_load(point) for point in installed() if point.name == name]
@@ -66,20 +62,21 @@ def create(name: str, *, in_dim: int, task: Task, **settings: Any) -> Aggregator
     return build(name, Registry().get(name), in_dim, task, settings)
 
 
+def is_findable(name: str, cls: type[Aggregator]) -> bool:
+    """Whether another process would find it by name, given the same plugin files."""
+    return cls.__module__.startswith(PLUGIN_PREFIX) or any(point.name == name for point in installed())
+
+
 def _load(point: EntryPoint) -> type[Aggregator]:
     try:
         loaded = point.load()
     except (Exception, SystemExit) as error:
-        raise InputError(
-            f"The aggregator '{point.name}' ({point.value}) failed to import: {error!r}"
-        ) from error
+        raise InputError(f"The aggregator '{point.name}' ({point.value}) failed to import: {error!r}") from error
     # An entry point may name the class, or just the module that registers it.
     for candidate in (loaded, *REGISTERED.get(point.name, {}).values()):
         if isinstance(candidate, type) and issubclass(candidate, Aggregator):
             return candidate
-    raise InputError(
-        f"The entry point '{point.name}' ({point.value}) is not a subclass of milbench.Aggregator."
-    )
+    raise InputError(f"The entry point '{point.name}' ({point.value}) is not a subclass of milbench.Aggregator.")
 
 
 def _import_plugin(path: Path) -> str:
@@ -104,9 +101,7 @@ def _import_plugin(path: Path) -> str:
 
 def _describe(error: BaseException, path: Path) -> str:
     lines = [
-        frame.lineno
-        for frame in traceback.extract_tb(error.__traceback__)
-        if frame.filename == str(path.resolve())
+        frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path.resolve())
     ]
     return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]})" if lines else "")
 

@@ -55,9 +55,7 @@ def build(name: str, cls: type[Aggregator], in_dim: int, task: Task, given: Mapp
 
 
 def _convert(value: Any, annotation: Any) -> Any:
-    adapter = TypeAdapter(
-        tuple[annotation], config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
-    )
+    adapter = TypeAdapter(tuple[annotation], config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False))
     try:
         return adapter.validate_python((value,))[0]
     except ValidationError:

@@ -75,7 +75,5 @@ class Grading(Classification):
         if len(set(labels)) > 1:
             # Without the full list, distances would be counted among the grades that happen to occur.
             grades = list(range(self.out_dim))
-            kappa = cohen_kappa_score(
-                labels, predictions.argmax(1).numpy(), labels=grades, weights="quadratic"
-            )
+            kappa = cohen_kappa_score(labels, predictions.argmax(1).numpy(), labels=grades, weights="quadratic")
         return {"kappa": float(kappa), **super().metrics(outcomes, predictions)}

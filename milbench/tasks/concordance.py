@@ -19,9 +19,7 @@ def harrell(outcomes: Sequence[Outcome], risks: NDArray[Any]) -> float:
 def uno(training: Sequence[Outcome], outcomes: Sequence[Outcome], risks: NDArray[Any]) -> float:
     """Counts events before the training part's last one: later, the censoring weights are unreliable."""
     tau = max((outcome.time for outcome in training if outcome.label), default=0.0)
-    return _or_undefined(
-        lambda: concordance_index_ipcw(_structured(training), _structured(outcomes), risks, tau)
-    )
+    return _or_undefined(lambda: concordance_index_ipcw(_structured(training), _structured(outcomes), risks, tau))
 
 
 def _structured(outcomes: Sequence[Outcome]) -> NDArray[Any]:

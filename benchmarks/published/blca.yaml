@@ -1,0 +1,2 @@
+name: blca-published
+extends: [../blca.yaml, recipe.yaml, survival.yaml]

@@ -1,0 +1,2 @@
+name: brca-published
+extends: [../brca.yaml, recipe.yaml, survival.yaml]

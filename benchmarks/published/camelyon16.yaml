@@ -1,0 +1,2 @@
+name: camelyon16-published
+extends: [../camelyon16.yaml, recipe.yaml]

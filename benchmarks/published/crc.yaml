@@ -1,0 +1,2 @@
+name: crc-published
+extends: [../crc.yaml, recipe.yaml, survival.yaml]

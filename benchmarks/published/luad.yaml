@@ -1,0 +1,2 @@
+name: luad-published
+extends: [../luad.yaml, recipe.yaml, survival.yaml]

@@ -1,0 +1,2 @@
+name: panda-published
+extends: [../panda.yaml, recipe.yaml]

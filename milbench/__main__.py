@@ -1,0 +1,3 @@
+from milbench.cli.app import app
+
+app(prog_name="milbench")

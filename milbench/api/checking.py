@@ -1,0 +1,26 @@
+"""`check`: everything that can be known before training."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from milbench.console import say
+from milbench.data.survey import OnRead
+from milbench.experiment import notes
+from milbench.experiment.benchmark import Benchmark
+from milbench.experiment.benchmark_file import Overrides, load_benchmark
+from milbench.experiment.study import Study, check_benchmark
+
+
+def check(file: str | Path, *, data: str | Path | None = None, overrides: Overrides = ()) -> Study:
+    """Prints a summary of the benchmark's cohort and folds, or raises an InputError with every problem."""
+    return announce(load_benchmark(Path(file), Path(data) if data else None, overrides))[0]
+
+
+def announce(benchmark: Benchmark, only: Sequence[str] = (), on_read: OnRead | None = None) -> tuple[Study, list[str]]:
+    """The checked study and its caveats, both printed."""
+    study = check_benchmark(benchmark, only, on_read)
+    say("\n  ".join(notes.summary(study)))
+    caveats = notes.caveats(study)
+    for caveat in caveats:
+        say(f"Note: {caveat}")
+    return study, caveats

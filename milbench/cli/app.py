@@ -1,0 +1,93 @@
+"""Thin commands over `milbench.api`. Everything heavy is imported when a command runs."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+import milbench
+from milbench.errors import InputError
+
+app = Typer(
+    help="Compare multiple-instance learning methods on whole-slide-image features.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+File = Annotated[Path, Argument(help="The benchmark file.")]
+Data = Annotated[Path | None, Option(metavar="DIR", help="The data folder, in place of data.root.")]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key, as in train.epochs=6.")]
+TrackingUri = Annotated[str | None, Option(metavar="URI", help="An MLflow store, in place of mlflow.db.")]
+Plugins = Annotated[list[Path] | None, Option("--plugin", metavar="FILE", help="A file that registers aggregators.")]
+
+
+@contextmanager
+def exit_status() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise Exit(2) from None
+    except KeyboardInterrupt:
+        print("Interrupted. Finished work is kept, and the same command continues from it.", file=sys.stderr)
+        raise Exit(130) from None
+
+
+@app.command()
+def run(
+    file: File,
+    data: Data = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The output folder. [default: results/<name>]")] = None,
+    only: Annotated[str, Option(metavar="A,B", help="Only these of the file's aggregators.")] = "",
+    overrides: Set = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the trials, and train nothing.")] = False,
+    no_ray: Annotated[bool, Option("--no-ray", help="Train in this process, one trial at a time.")] = False,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Check a benchmark, train what is missing, and write its tables."""
+    with exit_status():
+        results = milbench.run(
+            file,
+            data=data,
+            out=out,
+            only=only,
+            overrides=overrides or (),
+            dry_run=dry_run,
+            ray=not no_ray,
+            tracking_uri=tracking_uri,
+        )
+        if not dry_run:
+            from milbench.cli.display import show_results
+
+            raise Exit(show_results(results))
+
+
+@app.command()
+def check(file: File, data: Data = None, overrides: Set = None) -> None:
+    """Check a benchmark's data, splits and settings, and summarise them."""
+    with exit_status():
+        milbench.check(file, data=data, overrides=overrides or ())
+        print("No problems found.")
+
+
+@app.command()
+def report(folder: Annotated[Path, Argument(help="A run's output folder.")], tracking_uri: TrackingUri = None) -> None:
+    """Write a run's tables again from its records, without training."""
+    with exit_status():
+        from milbench.cli.display import show_results
+
+        raise Exit(show_results(milbench.report(folder, tracking_uri=tracking_uri)))
+
+
+@app.command("list")
+def list_aggregators(plugins: Plugins = None) -> None:
+    """Show the aggregators, with their papers, sizes and settings."""
+    with exit_status():
+        from milbench.cli.display import show_aggregators
+
+        show_aggregators(milbench.aggregators(plugins or ()))

@@ -1,0 +1,1 @@
+"""From a benchmark file to trials, their records, Ray Tune and MLflow."""

@@ -1,0 +1,151 @@
+"""Reads a benchmark file, the files that it extends, and the overrides of the command line."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from milbench.data.spec import DataSpec, Simulation, SplitSpec
+from milbench.errors import InputError, suggest
+from milbench.experiment.benchmark import Benchmark, Compute
+from milbench.experiment.yaml_text import parse_yaml
+
+SECTIONS: dict[tuple[str, ...], type[BaseModel]] = {
+    (): Benchmark,
+    ("data",): DataSpec,
+    ("data", "simulated"): Simulation,
+    ("splits",): SplitSpec,
+    ("compute",): Compute,
+}
+# Giving one of these takes back what an earlier file said of the others.
+EXCLUSIVE = {
+    "files": ("folds", "by"),
+    "folds": ("files",),
+    "by": ("files",),
+    "event": ("censored",),
+    "censored": ("event",),
+}
+
+Overrides = Sequence[str] | Mapping[str, Any]
+
+
+def load_benchmark(path: Path, data: Path | None = None, overrides: Overrides = ()) -> Benchmark:
+    """`overrides` are dotted keys with values, as a mapping or as `key=value` texts."""
+    raw = _read(path, ())
+    for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides):
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        raw = _merge(raw, _anchored(_tidy(value), Path.cwd()), ())
+    if data is not None and isinstance(raw.get("data"), dict):
+        raw["data"]["root"] = data.expanduser().absolute()
+    try:
+        return Benchmark.model_validate(_without_blanks(raw))
+    except ValidationError as error:
+        raise InputError(*_explain(error, path)) from None
+
+
+def _parse_override(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals or not key:
+        raise InputError(f"--set takes key=value, as in train.epochs=6, not '{text}'.")
+    return key.strip(), parse_yaml(value, f"--set {key}")
+
+
+def _read(path: Path, extending: tuple[Path, ...]) -> dict[str, Any]:
+    if path.resolve() in extending:
+        raise InputError(f"{path} extends itself.")
+    try:
+        parsed = parse_yaml(path.read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"The benchmark file {path} cannot be read: {error.strerror}.") from error
+    if not isinstance(parsed, dict):
+        raise InputError(f"{path} is not a benchmark file: it needs the keys task, data and aggregators.")
+    folder = path.resolve().parent
+    own = _tidy(parsed)
+    bases = own.pop("extends", None) or []
+    merged: dict[str, Any] = {}
+    for base in bases if isinstance(bases, list) else [bases]:
+        inherited = _read(folder / str(base), (*extending, path.resolve()))
+        merged = _merge(merged, inherited, ()) if merged else inherited
+    if isinstance(own.get("data"), dict) and "features" in own["data"] and "data" not in merged:
+        own["data"]["root"] = own["data"].get("root") or "."
+    own = _anchored(own, folder)
+    return (_merge(merged, own, ()) if merged else own) | {"name": own.get("name") or path.stem}
+
+
+def _tidy(raw: dict[Any, Any], place: tuple[str, ...] = ()) -> dict[str, Any]:
+    """Lower-cases the keys that are ours; those of `data.features` and `aggregators` are the user's."""
+    tidied = {}
+    for key, value in raw.items():
+        name = str(key).strip().lower()
+        ours = (*place, name) in SECTIONS or name == "train"
+        tidied[name] = _tidy(value, (*place, name)) if ours and isinstance(value, dict) else value
+    return tidied
+
+
+def _anchored(raw: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Paths are relative to the file that states them."""
+
+    def anchor(value: Any) -> Any:
+        if isinstance(value, list):
+            return [anchor(item) for item in value]
+        return (folder / Path(str(value)).expanduser()).resolve() if isinstance(value, str | int | Path) else value
+
+    for section, key in ((raw, "plugins"), (raw.get("data"), "root"), (raw.get("data"), "source")):
+        if isinstance(section, dict) and key in section:
+            section[key] = anchor(section[key])
+    return raw
+
+
+def _merge(base: Any, overlay: Any, place: tuple[str, ...]) -> Any:
+    if not isinstance(overlay, dict) or place == ("data", "features"):
+        return overlay
+    if place == ("aggregators",) and isinstance(base, list):
+        return _patch_aggregators(base, overlay)
+    merged = dict(base) if isinstance(base, dict) else {}
+    if place in SECTIONS:
+        for withdrawn in (other for key in overlay if overlay[key] is not None for other in EXCLUSIVE.get(key, ())):
+            merged.pop(withdrawn, None)
+    return merged | {key: _merge(merged.get(key), value, (*place, key)) for key, value in overlay.items()}
+
+
+def _patch_aggregators(entries: list[Any], patches: dict[Any, Any]) -> list[Any]:
+    """A mapping from labels to settings changes those entries of the list."""
+    entries = [entry if isinstance(entry, dict) else {"name": entry} for entry in entries]
+    labels = [str(entry.get("label", entry.get("name"))) for entry in entries]
+    for label, patch in patches.items():
+        if str(label) not in labels:
+            raise InputError(f"The benchmark has no aggregator '{label}' to change. {suggest(str(label), labels)}")
+        position = labels.index(str(label))
+        entries[position] = _merge(entries[position], patch, ("aggregators", str(label)))
+    return entries
+
+
+def _without_blanks(raw: dict[str, Any], place: tuple[str, ...] = ()) -> dict[str, Any]:
+    """A known key with no value means its default."""
+    return {
+        key: _without_blanks(value, (*place, key)) if (*place, key) in SECTIONS and isinstance(value, dict) else value
+        for key, value in raw.items()
+        if value is not None or key not in SECTIONS[place].model_fields
+    }
+
+
+def _explain(error: ValidationError, path: Path) -> list[str]:
+    messages, misspelt = [], set()
+    for found in sorted(error.errors(), key=lambda found: found["type"] == "missing"):
+        place = tuple(map(str, found["loc"]))
+        key = ".".join(place)
+        if found["type"] == "extra_forbidden":
+            hint = suggest(place[-1], SECTIONS[place[:-1]].model_fields)
+            misspelt.add((place[:-1], hint))
+            messages.append(f"Unknown key '{key}'. {hint}")
+        elif found["type"] == "missing":
+            if (place[:-1], f"Did you mean '{place[-1]}'?") not in misspelt:
+                messages.append(f"The key '{key}' is required.")
+        elif found["type"] == "value_error":
+            messages.append(f"{key}: " * bool(key) + found["msg"].removeprefix("Value error, "))
+        else:
+            cause = "It must be a section of keys" if found["type"] == "model_type" else found["msg"]
+            messages.append(f"{key} cannot be {found['input']!r:.60}. {cause}.")
+    return [f"{path}: {message}" for message in messages]

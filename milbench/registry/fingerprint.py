@@ -1,0 +1,97 @@
+"""Names the code that trains an aggregator, so that an edit invalidates its trials and no others."""
+
+import ast
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib.util import resolve_name
+from pathlib import Path
+
+from milbench.core import Aggregator
+from milbench.core.aggregator import REGISTERED
+from milbench.errors import InputError
+from milbench.files import digest
+from milbench.registry.lookup import installed
+
+PACKAGE = Path(__file__).parent.parent
+LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+SHARED_CODE = {
+    "task": ["core/bag.py", "core/task.py", "tasks/*.py"],
+    "trainer": ["core/aggregator.py", "training/*.py", "data/dataset.py", "experiment/trial.py"],
+}
+
+
+def fingerprint(cls: type[Aggregator]) -> dict[str, str]:
+    """Digests of the aggregator with all that it imports, of the tasks, and of the trainer."""
+    shared = {
+        part: digest([_syntax(path.read_bytes())[0] for pattern in patterns for path in sorted(PACKAGE.glob(pattern))])
+        for part, patterns in SHARED_CODE.items()
+    }
+    return {"aggregator": _own_code(cls), **shared}
+
+
+def _own_code(cls: type[Aggregator]) -> str:
+    home = _file(cls.__module__)
+    if home is None:
+        raise InputError(f"{cls.__name__} must be defined in a file, so that its trials can be named by its code.")
+    neighbours = frozenset(
+        name for classes in REGISTERED.values() for module, name in classes if module == cls.__module__
+    ) - {cls.__name__}
+    packages = {point.module.partition(".")[0] for point in installed()} | {cls.__module__.partition(".")[0]}
+    texts: dict[str, str] = {}
+    waiting = [cls.__module__]
+    while waiting:
+        module = waiting.pop()
+        path = _file(module)
+        if module in texts or path is None or not _is_method_code(module, path, packages):
+            continue
+        texts[module], imports = _syntax(path.read_bytes(), neighbours if module == cls.__module__ else frozenset())
+        waiting += [
+            resolve_name(name, sys.modules[module].__package__) for name in imports if _resolvable(name, module)
+        ]
+    return digest([cls.__name__, sorted(texts.values())])
+
+
+def _resolvable(name: str, module: str) -> bool:
+    return not name.startswith(".") or bool(sys.modules[module].__package__)
+
+
+def _file(module: str) -> Path | None:
+    name = getattr(sys.modules.get(module), "__file__", None)
+    return Path(name) if name and name.endswith(".py") and Path(name).is_file() else None
+
+
+def _is_method_code(module: str, path: Path, packages: set[str]) -> bool:
+    if module.partition(".")[0] == "milbench":
+        return module.startswith("milbench.nn")
+    in_library = any(path.is_relative_to(folder) for folder in LIBRARIES) or "site-packages" in path.parts
+    return module.partition(".")[0] in packages or not in_library
+
+
+@cache
+def _syntax(source: bytes, neighbours: frozenset[str] = frozenset()) -> tuple[str, list[str]]:
+    """The code without comments, docstrings, layout or neighbouring aggregators that it never uses; and its imports."""
+    tree = ast.parse(source)
+    unused = [node for node in tree.body if isinstance(node, ast.ClassDef) and node.name in neighbours]
+    while True:
+        kept = [node for node in tree.body if node not in unused]
+        mentioned = {node.id for node in _walk(kept) if isinstance(node, ast.Name)}
+        if not any(node.name in mentioned for node in unused):
+            break
+        unused = [node for node in unused if node.name not in mentioned]
+    tree.body = kept
+    imports = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+            node.body = node.body[1:]
+        elif isinstance(node, ast.Import):
+            imports += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = "." * node.level + (node.module or "")
+            imports += [base, *(f"{base}{'.' if node.module else ''}{alias.name}" for alias in node.names)]
+    return ast.unparse(tree), imports
+
+
+def _walk(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    return (inner for node in nodes for inner in ast.walk(node))
