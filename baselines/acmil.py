@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from milbench import Aggregator, Bag, Output, Recipe, Target, Task, register
-from milbench.nn import GatedAttention, attention_pool, widen
+from milbench.nn import GatedAttention, attention_pool, require_positive, widen
 
 
 class BranchClassifiers(nn.Module):
@@ -38,13 +38,7 @@ class ACMIL(Aggregator):
         if embed_dim is None:
             # This gives the width that the authors chose for each of their encoders.
             embed_dim = 128 if in_dim <= 384 else in_dim // 2
-        for name, size in {
-            "embed_dim": embed_dim,
-            "attention_dim": attention_dim,
-            "branches": branches,
-        }.items():
-            if size < 1:
-                raise ValueError(f"{name} must be 1 or more, not {size}")
+        require_positive(embed_dim=embed_dim, attention_dim=attention_dim, branches=branches)
         if mask_top < 0:
             raise ValueError(f"mask_top must be 0 or more, not {mask_top}")
         if not 0 <= mask_fraction < 1:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from milbench import Aggregator, Bag, Output, Recipe, Target, Task
-from milbench.nn import Dropout, GatedAttention, attention_pool, branch_scores, widen
+from milbench.nn import Dropout, GatedAttention, attention_pool, branch_scores, require_positive, widen
 
 PAPER = "Lu et al., Nature Biomedical Engineering 2021"
 ATTENTION_DROPOUT = 0.25
@@ -29,13 +29,7 @@ class CLAM(Aggregator):
         subtyping: bool = False,
     ) -> None:
         super().__init__()
-        for name, size in {
-            "embed_dim": embed_dim,
-            "attention_dim": attention_dim,
-            "k_sample": k_sample,
-        }.items():
-            if size < 1:
-                raise ValueError(f"{name} must be 1 or more, not {size}")
+        require_positive(embed_dim=embed_dim, attention_dim=attention_dim, k_sample=k_sample)
         if not 0 < bag_weight <= 1:
             raise ValueError(f"bag_weight must be above 0 and at most 1, not {bag_weight}")
         self.task = task

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from milbench import Aggregator, Bag, Output, Recipe, Target, Task, register
-from milbench.nn import GatedAttention, attention_pool, full_precision, widen
+from milbench.nn import GatedAttention, attention_pool, full_precision, require_positive, widen
 
 EVALUATION_SEED = 0
 
@@ -33,15 +33,7 @@ class DTFD(Aggregator):
         keep: int = 1,
     ) -> None:
         super().__init__()
-        sizes = {
-            "embed_dim": embed_dim,
-            "attention_dim": attention_dim,
-            "pseudo_bags": pseudo_bags,
-            "keep": keep,
-        }
-        for name, size in sizes.items():
-            if size < 1:
-                raise ValueError(f"{name} must be 1 or more, not {size}")
+        require_positive(embed_dim=embed_dim, attention_dim=attention_dim, pseudo_bags=pseudo_bags, keep=keep)
         self.pseudo_bags, self.distill, self.keep = pseudo_bags, distill, keep
         self._set_task(task)
         self.embed = nn.Linear(in_dim, embed_dim, bias=False)

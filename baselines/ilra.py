@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, silu
 
 from milbench import Aggregator, Bag, Output, Recipe, Task, register
-from milbench.nn import attend, attend_few, full_precision
+from milbench.nn import attend, attend_few, full_precision, require_positive
 
 
 class Unit(nn.Module):
@@ -101,9 +101,7 @@ class ILRA(Aggregator):
         layer_norm: bool = True,
     ) -> None:
         super().__init__()
-        for name, size in {"width": width, "heads": heads, "blocks": blocks, "rank": rank}.items():
-            if size < 1:
-                raise ValueError(f"{name} must be 1 or more, not {size}")
+        require_positive(width=width, heads=heads, blocks=blocks, rank=rank)
         if width % heads:
             raise ValueError(f"heads must divide the width of {width}, and {heads} does not")
         self.blocks = nn.Sequential(

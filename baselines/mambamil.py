@@ -7,7 +7,16 @@ from torch.nn.functional import gelu, pad, silu, softplus
 from baselines.causal_conv import causal_conv
 from baselines.selective_scan import selective_scan
 from milbench import Aggregator, Bag, Output, Recipe, Task, register
-from milbench.nn import Dropout, UngatedAttention, attention_pool, map_blocks, recomputed, widen, xavier_normal
+from milbench.nn import (
+    Dropout,
+    UngatedAttention,
+    attention_pool,
+    map_blocks,
+    recomputed,
+    require_positive,
+    widen,
+    xavier_normal,
+)
 
 KERNEL_SIZE = 4
 # A longer sequence than this trades time for memory, a block of rows at a time.
@@ -97,10 +106,7 @@ class MambaMIL(Aggregator):
         dropout: float | None = None,
     ) -> None:
         super().__init__()
-        sizes = {"width": width, "layers": layers, "states": states, "rate": rate, "attention_dim": attention_dim}
-        for name, size in sizes.items():
-            if size < 1:
-                raise ValueError(f"{name} must be 1 or more, not {size}")
+        require_positive(width=width, layers=layers, states=states, rate=rate, attention_dim=attention_dim)
         if dropout is None:
             dropout = 0.25 if task.time_to_event else 0.0
         self.embed = nn.Linear(in_dim, width)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from baselines.gaussian_mixture import fit_mixture
 from baselines.kmeans import kmeans, sample_patches
 from milbench import Aggregator, Bag, Output, Recipe, Task, register
-from milbench.nn import Dropout, full_precision, widen
+from milbench.nn import Dropout, full_precision, require_positive, widen
 
 
 class PrototypeLayers(nn.Module):
@@ -43,17 +43,14 @@ class PANTHER(Aggregator):
         dropout: float = 0.1,
     ) -> None:
         super().__init__()
-        positive = {
-            "prototypes": prototypes,
-            "patches_per_prototype": patches_per_prototype,
-            "em_steps": em_steps,
-            "tau": tau,
-            "prior_variance": prior_variance,
-            "head_width": head_width,
-        }
-        for name, value in positive.items():
-            if not value > 0:
-                raise ValueError(f"{name} must be above 0, not {value}")
+        require_positive(
+            prototypes=prototypes,
+            patches_per_prototype=patches_per_prototype,
+            em_steps=em_steps,
+            tau=tau,
+            prior_variance=prior_variance,
+            head_width=head_width,
+        )
         self.pool_size = prototypes * patches_per_prototype
         self.em_steps, self.tau, self.prior_variance = em_steps, tau, prior_variance
         # Random until `prepare` or a saved state replaces them.

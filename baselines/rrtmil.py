@@ -6,7 +6,7 @@ from torch import nn
 
 from baselines.region_attention import AcrossRegions, WithinRegions
 from milbench import Aggregator, Bag, Output, Recipe, Task, register
-from milbench.nn import Dropout, UngatedAttention, attention_pool, widen, xavier_normal
+from milbench.nn import Dropout, UngatedAttention, attention_pool, require_positive, widen, xavier_normal
 
 # The authors' layer across regions ignores the configured number.
 CROSS_REGIONS_PER_SIDE = 8
@@ -33,23 +33,18 @@ class RRTMIL(Aggregator):
             regions_per_side = 16 if task.time_to_event else 8
         if attention_activation is None:
             attention_activation = "relu" if task.time_to_event else "tanh"
-        sizes = {
-            "width": width,
-            "heads": heads,
-            "regions_per_side": regions_per_side,
-            "position_kernel": position_kernel,
-            "representatives": representatives,
-            "attention_dim": attention_dim,
-        }
-        for name, size in sizes.items():
-            if size < 1:
-                raise ValueError(f"{name} must be 1 or more, not {size}")
+        require_positive(
+            width=width,
+            heads=heads,
+            regions_per_side=regions_per_side,
+            position_kernel=position_kernel,
+            representatives=representatives,
+            attention_dim=attention_dim,
+        )
         if width % heads:
             raise ValueError(f"heads must divide the width, and {heads} does not divide {width}")
         if position_kernel % 2 == 0:
             raise ValueError(f"position_kernel must be odd, not {position_kernel}")
-        if attention_activation not in ("tanh", "relu"):
-            raise ValueError(f"attention_activation must be tanh or relu, not {attention_activation!r}")
         self.long_shortcut = long_shortcut
         self.embed = nn.Linear(in_dim, width)
         self.dropout = Dropout(dropout)

@@ -26,8 +26,6 @@ class WiKG(Aggregator):
             raise ValueError(f"width must be 2 or more, not {width}")
         if neighbours < 1:
             raise ValueError(f"neighbours must be 1 or more, not {neighbours}")
-        if pool not in ("mean", "attention"):
-            raise ValueError(f"pool must be mean or attention, not {pool!r}")
         self.neighbours = neighbours
         self.time_to_event = task.time_to_event
         self.embed = nn.Linear(in_dim, width)

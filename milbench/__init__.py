@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from milbench.api.listing import aggregators as aggregators
     from milbench.api.reporting import report as report
     from milbench.api.running import run as run
+    from milbench.conformance import verify as verify
     from milbench.core import Aggregator as Aggregator
     from milbench.core import Bag as Bag
     from milbench.core import Output as Output
@@ -28,6 +29,7 @@ _EXPORTS = {
     "api.listing": ["aggregators"],
     "api.reporting": ["report"],
     "api.running": ["run"],
+    "conformance": ["verify"],
     "data.simulation": ["simulate"],
     "core": ["Aggregator", "Bag", "Output", "Recipe", "Target", "Task", "register"],
     "errors": ["InputError"],

@@ -91,3 +91,13 @@ def list_aggregators(plugins: Plugins = None) -> None:
         from milbench.cli.display import show_aggregators
 
         show_aggregators(milbench.aggregators(plugins or ()))
+
+
+@app.command()
+def verify(name: Annotated[str, Argument(help="The aggregator.")], plugins: Plugins = None) -> None:
+    """Check that an aggregator keeps the contract, and that it can learn."""
+    with exit_status():
+        findings = milbench.verify(name, plugins or ())
+        for check, verdict, detail in findings:
+            print(f"{verdict:8}{check}" + f": {detail}" * bool(detail))
+        raise Exit(int(any(finding.verdict == "FAILED" for finding in findings)))

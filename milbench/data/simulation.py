@@ -15,8 +15,6 @@ from milbench.files import cache_folder, digest, published
 PATCH_SIZE = 256
 TISSUE_TYPES = 5
 GRADE_SHARES = (0.5, 0.17, 0.17, 0.16)  # grade 0 has no lesion
-LESION_SHARE = (0.02, 0.06)  # of a slide's patches
-FAINT_LESIONS = 0.12  # the share of patients whose lesion barely shows, so that no method can be perfect
 
 
 class SimulatedSlide(NamedTuple):
@@ -35,7 +33,7 @@ def simulate_slides(spec: Simulation) -> Iterator[SimulatedSlide]:
     for patient in range(spec.patients):
         site = int(rng.integers(spec.sites))
         grade = int(rng.choice(len(GRADE_SHARES), p=GRADE_SHARES))
-        strength = 0.15 if rng.random() < FAINT_LESIONS else 1.0
+        strength = 0.15 if rng.random() < spec.faint_lesions else 1.0
         signature = strength * (8 * malignancy + 3 * (grade - 2) * atypia)
         death, last_visit = rng.exponential(90 * np.exp(-0.9 * grade)), rng.uniform(10, 100)
         row = {
@@ -54,7 +52,7 @@ def simulate_slides(spec: Simulation) -> Iterator[SimulatedSlide]:
             features += (tissues + stains[site] + rng.normal(0, 0.4, spec.width))[distances[:, 1:].argmin(1)]
             lesion = np.zeros(len(grid), bool)
             if grade:
-                size = max(1, round(len(grid) * rng.uniform(*LESION_SHARE)))
+                size = max(1, round(len(grid) * rng.uniform(*spec.lesion_share)))
                 lesion[distances[:, 0].argsort(kind="stable")[:size]] = True
                 features[lesion] += signature
             yield SimulatedSlide(features, grid * PATCH_SIZE, lesion, {"slide_id": f"{row['patient']}_{number}", **row})
@@ -70,7 +68,7 @@ def _tissue_outline(rng: np.random.Generator, patches: int) -> NDArray[np.int64]
 
 
 def simulate(folder: str | Path, **size: Any) -> Path:
-    """Writes a simulated cohort as `features/` and `labels.csv`. `size`: patients, patches, width, sites, seed."""
+    """Writes a simulated cohort as `features/` and `labels.csv`. `size`: the keys of `data.simulated`."""
     folder = Path(folder)
     spec = Simulation(**size)
     (folder / "features").mkdir(parents=True)

@@ -22,6 +22,7 @@ def _as_list(value: Any) -> Any:
 
 
 Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
 AnyCase = BeforeValidator(_lower)
 OneOrMore = BeforeValidator(_as_list)
 
@@ -37,6 +38,8 @@ class Simulation(Section):
     patches: tuple[Annotated[int, Field(ge=1)], Annotated[int, Field(le=1_000_000)]] = (40, 100)
     width: int = Field(default=32, ge=2, le=8192)
     sites: int = Field(default=4, ge=1)
+    lesion_share: tuple[Share, Share] = (0.02, 0.06)  # of a slide's patches
+    faint_lesions: Share = 0.12  # the patients whose lesion barely shows, so that no method can be perfect
     seed: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")

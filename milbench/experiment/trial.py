@@ -18,8 +18,9 @@ from milbench.experiment.usage import Usage, versions
 from milbench.files import digest, write_text
 from milbench.registry import Registry
 from milbench.registry.fingerprint import fingerprint
+from milbench.training.feed import Feed
 from milbench.training.runtime import isolated
-from milbench.training.trainer import Feed, train
+from milbench.training.trainer import train
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ def run_trial(job: Job, trial: Trial, on_epoch: Callable[[int], None]) -> None:
         training = part(fold.train, standardisation)
         task = cohort.task.fit(training[1])
         model = cls(cohort.width(trial.encoder), task, **trial.settings).to(device)
+        model.prepare(training[0])
         if identity["selection"] == "best_test_score":
             validation, select_by = part(fold.test, standardisation), task.headline
         else:

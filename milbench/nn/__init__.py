@@ -8,6 +8,7 @@ from milbench.nn.few_queries import attend_few
 from milbench.nn.init import xavier_normal
 from milbench.nn.nystrom import NystromAttention, NystromBlock
 from milbench.nn.precision import full_precision, widen
+from milbench.nn.sizes import require_positive
 from milbench.nn.token_conv import token_conv
 from milbench.nn.ungated_attention import UngatedAttention
 
@@ -24,6 +25,7 @@ __all__ = [
     "full_precision",
     "map_blocks",
     "recomputed",
+    "require_positive",
     "token_conv",
     "widen",
     "xavier_normal",

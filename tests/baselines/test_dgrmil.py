@@ -44,23 +44,6 @@ def test_has_the_authors_size():
     assert sum(p.numel() for p in model.parameters()) == 4_211_218
 
 
-@pytest.mark.parametrize("patches", [1, 2, 7, 40])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("target", [Target(Classification(3), 1), Target(Survival(), 2, event=True)])
-def test_trains_and_evaluates(patches, dtype, target):
-    model, bag = small(target.task), Bag(torch.randn(patches, 12, dtype=dtype))
-    mixed = torch.autocast("cpu", enabled=dtype == torch.bfloat16)
-    with mixed:
-        loss = sum(model.loss(model(bag), target).values())
-    loss.backward()
-    assert all(p.grad.isfinite().all() for p in model.parameters() if p.grad is not None)
-    with mixed:
-        output = model.eval()(bag)
-    assert output.scores.shape == (patches,)
-    exact = model(Bag(bag.features.float()))
-    torch.testing.assert_close(output.logits.float(), exact.logits, atol=0.1, rtol=0)
-
-
 @pytest.mark.parametrize(("count", "kept", "copies"), [(1, 1, 0), (9, 9, 0), (10, 9, 1), (47, 42, 4)])
 def test_training_resamples_all_but_tiny_bags(count, kept, copies):
     seen = seen_patches(small(Classification(2)), count)

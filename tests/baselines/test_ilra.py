@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import milbench
-from milbench import Bag, Classification, InputError, Survival, Target
+from milbench import Bag, Classification, InputError
 from tests import reference
 
 
@@ -33,24 +33,6 @@ def test_latents_start_in_the_authors_range():
     model = small(Classification(2), width=256, rank=4)
     assert model.blocks[0].latent.abs().max().item() == pytest.approx((6 / (256 * 5)) ** 0.5, rel=0.03)
     assert model.pool_query.abs().max().item() == pytest.approx((6 / 512) ** 0.5, rel=0.03)
-
-
-@pytest.mark.parametrize("rank", [1, 3])
-@pytest.mark.parametrize("patches", [1, 2, 7, 40])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("target", [Target(Classification(3), 1), Target(Survival(), 2, event=True)])
-def test_trains_and_evaluates(patches, dtype, target, rank):
-    model, bag = small(target.task, rank=rank), Bag(torch.randn(patches, 12, dtype=dtype))
-    mixed = torch.autocast("cpu", enabled=dtype == torch.bfloat16)
-    with mixed:
-        loss = sum(model.loss(model(bag), target).values())
-    loss.backward()
-    assert all(p.grad.isfinite().all() for p in model.parameters() if p.grad is not None)
-    with mixed:
-        output = model.eval()(bag)
-    assert output.scores.shape == (patches,)
-    exact = model(Bag(bag.features.float()))
-    torch.testing.assert_close(output.logits.float(), exact.logits, atol=0.1, rtol=0)
 
 
 def test_patch_order_does_not_matter():

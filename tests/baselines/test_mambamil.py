@@ -4,7 +4,7 @@ import torch
 import milbench
 from baselines import mambamil, selective_scan
 from baselines.causal_conv import causal_conv
-from milbench import Bag, Classification, Survival, Target
+from milbench import Bag, Classification, Survival
 from tests import reference
 
 
@@ -73,22 +73,6 @@ def test_only_survival_has_dropout_and_accumulation(task, random, accumulate):
     model, bag = small(task), Bag(torch.randn(9, 12))
     assert torch.equal(model(bag).logits, model(bag).logits) != random
     assert model.recipe(task).accumulate == accumulate
-
-
-@pytest.mark.parametrize("patches", [1, 2, 7, 150])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_trains_and_scores_any_bag(patches, dtype):
-    task = Survival([1, 2, 3])
-    model, bag = small(task), Bag(torch.randn(patches, 12).to(dtype))
-    with torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16):
-        loss = model.loss(model(bag), Target(task, 2, event=True))["task"]
-        output = model.eval()(bag)
-    loss.backward()
-    assert all(p.grad.isfinite().all() for p in model.parameters())
-    assert output.logits.shape == (4,)
-    assert output.scores.shape == (patches,)
-    exact = model(Bag(bag.features.float()))
-    torch.testing.assert_close(output.logits.float(), exact.logits, atol=0.1, rtol=0)
 
 
 def test_adapts_to_other_classes():

@@ -4,7 +4,7 @@ import torch
 import milbench
 from baselines import region_attention
 from baselines.rrtmil import RRTMIL
-from milbench import Bag, Classification, Survival, Target
+from milbench import Bag, Classification, Survival
 from tests import reference
 
 KEYS = ["regions_per_side", "position_kernel", "representatives", "long_shortcut", "attention_activation"]
@@ -70,22 +70,6 @@ def test_the_attention_has_a_dropout_of_its_own():
     assert torch.equal(model.eval()(bag).logits, model(bag).logits)
 
 
-@pytest.mark.parametrize("patches", [1, 2, 7, 150])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_trains_and_scores_any_bag(patches, dtype):
-    task = Survival([1, 2, 3])
-    model, bag = small(task), Bag(torch.randn(patches, 12).to(dtype))
-    with torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16):
-        loss = model.loss(model(bag), Target(task, 2, event=True))["task"]
-        output = model.eval()(bag)
-    loss.backward()
-    assert all(p.grad.isfinite().all() for name, p in model.named_parameters() if name != "region.position.bias")
-    assert output.logits.shape == (4,)
-    assert output.scores.shape == (patches,)
-    exact = model(Bag(bag.features.float()))
-    torch.testing.assert_close(output.logits.float(), exact.logits, atol=0.1, rtol=0)
-
-
 def test_adapts_to_other_classes():
     model = small(Classification(2))
     assert model.adapt(Classification(5)) == list(model.classifier.parameters())
@@ -93,7 +77,12 @@ def test_adapts_to_other_classes():
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("heads", 3), ("position_kernel", 4), ("regions_per_side", 0), ("attention_activation", "gelu")]
+    ("name", "value"),
+    [
+        ("heads", 3),
+        ("position_kernel", 4),
+        ("regions_per_side", 0),
+    ],
 )
 def test_refuses_impossible_settings(name, value):
     with pytest.raises(ValueError, match=name):

@@ -3,7 +3,7 @@ import torch
 
 import milbench
 from baselines.ppeg import PPEG
-from milbench import Bag, Classification, InputError, Survival, Target
+from milbench import Bag, Classification, InputError
 from tests import reference
 
 
@@ -40,23 +40,6 @@ def test_position_encoding_has_the_gradients_of_three_convolutions(side):
     torch.testing.assert_close(
         torch.autograd.grad(actual, inputs, gradient), torch.autograd.grad(expected, inputs, gradient)
     )
-
-
-@pytest.mark.parametrize("patches", [1, 2, 7, 40])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("target", [Target(Classification(3), 1), Target(Survival(), 2, event=True)])
-def test_trains_and_evaluates(patches, dtype, target):
-    model, bag = small(target.task), Bag(torch.randn(patches, 12, dtype=dtype))
-    mixed = torch.autocast("cpu", enabled=dtype == torch.bfloat16)
-    with mixed:
-        loss = sum(model.loss(model(bag), target).values())
-    loss.backward()
-    assert all(p.grad.isfinite().all() for p in model.parameters() if p.grad is not None)
-    with mixed:
-        output = model.eval()(bag)
-    assert output.scores.shape == (patches,)
-    exact = model(Bag(bag.features.float()))
-    torch.testing.assert_close(output.logits.float(), exact.logits, atol=0.1, rtol=0)
 
 
 def test_only_training_is_random():

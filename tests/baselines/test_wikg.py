@@ -6,7 +6,7 @@ import torch
 import milbench
 from baselines import knowledge_graph
 from baselines.wikg import WiKG
-from milbench import Bag, Classification, Survival, Target
+from milbench import Bag, Classification, Survival
 from tests import reference
 
 
@@ -60,29 +60,13 @@ def test_only_training_is_random():
     assert torch.equal(model.eval()(bag).logits, model(bag).logits)
 
 
-@pytest.mark.parametrize("patches", [1, 2, 7, 150])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_trains_and_scores_any_bag(patches, dtype):
-    task = Survival([1, 2, 3])
-    model, bag = small(task), Bag(torch.randn(patches, 12).to(dtype))
-    with torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16):
-        loss = model.loss(model(bag), Target(task, 2, event=True))["task"]
-        output = model.eval()(bag)
-    loss.backward()
-    assert all(p.grad.isfinite().all() for p in model.parameters())
-    assert output.logits.shape == (4,)
-    assert output.scores.shape == (patches,)
-    exact = model(Bag(bag.features.float()))
-    torch.testing.assert_close(output.logits.float(), exact.logits, atol=0.1, rtol=0)
-
-
 def test_adapts_to_other_classes():
     model = small(Classification(2))
     assert model.adapt(Classification(5)) == list(model.classifier.parameters())
     assert model.eval()(Bag(torch.randn(9, 12))).logits.shape == (5,)
 
 
-@pytest.mark.parametrize(("name", "value"), [("neighbours", 0), ("width", 1), ("pool", "max")])
+@pytest.mark.parametrize(("name", "value"), [("neighbours", 0), ("width", 1)])
 def test_refuses_impossible_settings(name, value):
     with pytest.raises(ValueError, match=name):
         small(Classification(2), **{name: value})

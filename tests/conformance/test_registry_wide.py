@@ -1,0 +1,38 @@
+import pytest
+import torch
+
+import milbench
+from milbench.conformance.contract import TASKS
+from milbench.registry.lookup import installed
+
+NAMES = sorted(point.name for point in installed() if point.dist.name == "milbench")
+VARIANTS = [
+    ("clam_mb", {"subtyping": True, "embed_dim": 64}),
+    ("dsmil", {"form": "2021", "objective": "averaged_ce"}),
+    ("dtfd", {"distill": "MaxMinS", "keep": 2}),
+    ("ilra", {"rank": 3, "width": 32}),
+    ("panther", {"head": "mlp"}),
+    ("ptcmil", {"clustering": False, "width": 64}),
+    ("wikg", {"pool": "attention", "width": 64}),
+]
+
+
+def test_all_sixteen_are_registered():
+    assert len(NAMES) == 16
+
+
+@pytest.mark.parametrize(("name", "settings"), [(name, {}) for name in NAMES] + VARIANTS, ids=str)
+def test_conforms(name, settings):
+    assert [finding for finding in milbench.verify(name, **settings) if finding.verdict != "ok"] == []
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("task", TASKS[1:], ids=lambda task: task.name)
+@torch.no_grad()
+def test_gives_scores_and_an_embedding_without_drawing_random_numbers(name, task):
+    model = milbench.create(name, in_dim=8, task=task).eval()
+    for patches in (1, 2, 7):
+        bag, generator = milbench.Bag(torch.randn(patches, 8)), torch.get_rng_state()
+        output = model(bag)
+        assert (output.scores.shape, output.embedding.ndim) == ((patches,), 1)
+        assert torch.get_rng_state().equal(generator)
