@@ -62,6 +62,9 @@ class CLAM(Aggregator):
             output.embedding = pooled.flatten()
         return output
 
+    def classify(self, encoded: Tensor) -> Output:
+        return Output(self.read_out(encoded.view(-1, self.embed.out_features)))
+
     def loss(self, output: Output, target: Target) -> dict[str, Tensor]:
         bag_loss = target.loss(output.logits)
         if not self.instance:

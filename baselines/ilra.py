@@ -120,10 +120,6 @@ class ILRA(Aggregator):
     def recipe(self, task: Task) -> Recipe:
         return Recipe(lr=1e-4, weight_decay=0.0, epochs=100, schedule="cosine", patience=None)
 
-    def adapt(self, task: Task) -> list[nn.Parameter]:
-        latents = [block.get_parameter("latent") for block in self.blocks]
-        return [*super().adapt(task), *latents, self.pool_query]
-
 
 def _latents(count: int, width: int) -> nn.Parameter:
     # The authors' leading batch axis decides the fans, and so the range.

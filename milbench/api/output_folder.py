@@ -8,6 +8,7 @@ from pathlib import Path
 
 from milbench.errors import InputError, some
 from milbench.experiment.manifest import MANIFEST
+from milbench.files import remove
 from milbench.reporting.write import RESULT_FILES
 
 
@@ -32,4 +33,7 @@ def claimed(out: Path) -> Iterator[None]:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise InputError(f"Another milbench command is using {out}. Wait, or choose another --out.") from None
+
+        for draft in [*out.glob(".*.partial"), *out.glob("*/.*.partial")] if ours else []:  # of a killed command
+            remove(draft)
         yield

@@ -5,10 +5,11 @@ from pathlib import Path
 from milbench.api.output_folder import claimed
 from milbench.console import warn
 from milbench.errors import InputError
-from milbench.experiment.manifest import read_manifest
+from milbench.experiment.manifest import manifest_file, read_manifest
 from milbench.experiment.tracking import Tracker
+from milbench.files import write_together
 from milbench.reporting.results import Results
-from milbench.reporting.write import AGGREGATE_FILES, write_results
+from milbench.reporting.write import AGGREGATE_FILES, result_files
 
 
 def report(folder: str | Path, *, tracking_uri: str | None = None) -> Results:
@@ -16,21 +17,22 @@ def report(folder: str | Path, *, tracking_uri: str | None = None) -> Results:
     out = Path(folder).resolve()
     results = Results(out, read_manifest(out))
     with claimed(out):
-        write_results(results)
-        try:
-            track_results(results, Tracker(out, results.manifest, tracking_uri or results.manifest["tracking_uri"]))
-        except InputError as error:
-            if tracking_uri:
-                raise
-            warn(str(error))
+        publish(results, Tracker(out, results.manifest, tracking_uri) if tracking_uri else None)
     return results
 
 
-def track_results(results: Results, tracker: Tracker) -> None:
+def publish(results: Results, tracker: Tracker | None) -> None:
+    out, manifest = results.out, results.manifest
+    write_together(out, result_files(results) | manifest_file(manifest))
+    try:
+        tracker = tracker or Tracker(out, manifest, manifest["tracking_uri"])
+    except InputError as error:
+        warn(str(error))
+        return
     means = {
         f"{row.features}.{row.aggregator}.{metric}": score.mean
         for row in results.comparison.rows
         for metric, score in row.scores.items()
         if score.mean is not None and row.finished == row.planned
     }
-    tracker.finish([results.out / name for name in AGGREGATE_FILES], means, results.complete)
+    tracker.finish([out / name for name in AGGREGATE_FILES if (out / name).exists()], means, results.complete)

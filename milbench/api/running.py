@@ -1,33 +1,28 @@
 """`run`: check, train what is missing, track and report."""
 
-import os
 from collections.abc import Sequence
-from functools import partial
+from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 from milbench.api.checking import announce
 from milbench.api.output_folder import claimed, default_folder
-from milbench.api.reporting import track_results
+from milbench.api.reporting import publish
 from milbench.console import say
 from milbench.data.store import FeatureStore
-from milbench.errors import count
-from milbench.experiment import notes
+from milbench.errors import InputError, count
 from milbench.experiment.benchmark_file import Overrides, load_benchmark
-from milbench.experiment.manifest import MANIFEST, Manifest, Planned, write_manifest
-from milbench.experiment.plan import Trial, longest_first, plan_trials
-from milbench.experiment.progress import Progress
-from milbench.experiment.ray_tune import schedule
+from milbench.experiment.describe import describe
+from milbench.experiment.execution import execute, lenders, missing_trials
+from milbench.experiment.manifest import MANIFEST, manifest_file
+from milbench.experiment.plan import Trial, plan_trials
+from milbench.experiment.ray_tune import RayTune
 from milbench.experiment.reasons import retraining_reasons
 from milbench.experiment.records import Records
-from milbench.experiment.study import Study
-from milbench.experiment.tracking import Tracker, without_credentials
-from milbench.experiment.trial import Job, attempt
-from milbench.files import digest
-from milbench.registry.lookup import is_findable
+from milbench.experiment.schedulers import InProcess, Scheduler
+from milbench.experiment.scratch import scratch_folder
+from milbench.experiment.tracking import Tracker
+from milbench.files import write_together
 from milbench.reporting.results import Results
-from milbench.reporting.write import write_results
 
 
 def run(
@@ -39,94 +34,53 @@ def run(
     overrides: Overrides = (),
     dry_run: bool = False,
     ray: bool = True,
+    address: str | None = None,
     tracking_uri: str | None = None,
 ) -> Results:
     """Bad input raises an InputError before any training. A failed trial does not raise: see `Results.complete`."""
+    if address and not ray:
+        raise InputError("--address names a Ray cluster, so it cannot go with --no-ray.")
     benchmark = load_benchmark(Path(file), Path(data) if data else None, overrides)
     folder = (Path(out).expanduser() if out else default_folder(benchmark.name)).resolve()
     only = [name.strip() for name in only.split(",") if name.strip()] if isinstance(only, str) else only
-    with TemporaryDirectory(prefix="milbench-") as scratch:
-        store = FeatureStore(Path(scratch) / "features")
-        study, caveats = announce(benchmark, only, None if dry_run else store.add)
-        trials = plan_trials(study)
-        manifest = _manifest(study, trials, caveats, folder, tracking_uri)
-        records = Records(folder)
-        missing = [trial for trial in longest_first(trials) if not records.is_whole(trial.hash)]
-        total = len({trial.hash for trial in trials})
-        say(f"{count(total, 'trial')}: {total - len(missing)} already done, {len(missing)} to train.")
-        for reason in retraining_reasons(missing, records) if missing else []:
-            say(reason)
-        results = Results(folder, manifest)
-        if dry_run:
-            waiting = {trial.hash for trial in missing}
-            for trial in trials:
-                say(f"{trial.hash}  {'to train' if trial.hash in waiting else 'done    '}  {trial}")
-            return results
-        with claimed(folder):
-            tracker = Tracker(folder, manifest, tracking_uri)
+    with ExitStack() as held:
+        store = FeatureStore(held.enter_context(scratch_folder()) / "features")
+        study, caveats = announce(benchmark, only, None if dry_run or address else store.add)
+        if not dry_run:
+            held.enter_context(claimed(folder))
+            if address:  # every node must see it
+                store = FeatureStore(held.enter_context(scratch_folder(folder)) / "features")
+        with ExitStack() as workers:
+            scheduler: Scheduler = RayTune(benchmark.compute, address, workers) if ray else InProcess(benchmark.compute)
+            trials = plan_trials(study, scheduler.hardware())
+            results = Results(folder, describe(study, trials, caveats, folder, tracking_uri))
+            records = Records(folder)
+            missing = missing_trials(trials, records)
+            lent = lenders(missing, [folder.parent / name for name in benchmark.reuse])
+            to_train = [trial for trial in missing if trial.hash not in lent]
+            _tell_plan(trials, to_train, records, dry_run)
+            if dry_run:
+                return results
+            tracker = Tracker(folder, results.manifest, tracking_uri) if missing or tracking_uri else None
             # An earlier run's manifest and tables stay together until this one has ended.
             if not (folder / MANIFEST).exists():
-                write_manifest(folder, manifest)
-            if missing:
-                _train(study, missing, store, folder, tracker, ray)
-            write_manifest(folder, manifest)
-            write_results(results)
-            track_results(results, tracker)
+                write_together(folder, manifest_file(results.manifest))
+            for trial in missing:
+                records.discard(trial.hash)
+                if trial.hash in lent:
+                    records.copy_from(lent[trial.hash], trial.hash)
+            if to_train and tracker:
+                execute(
+                    study, trials, to_train, store, folder, scheduler, lambda trial: tracker.log_trial(trial.planned)
+                )
+        publish(results, tracker)
     return results
 
 
-def _train(study: Study, trials: list[Trial], store: FeatureStore, out: Path, tracker: Tracker, ray: bool) -> None:
-    records = Records(out)
-    for trial in trials:
-        if records.exists(trial.hash):
-            records.discard(trial.hash)
-    store.complete(slide for slides in study.cohort.encoders.values() for slide in slides.values())
-    job = Job(
-        study.cohort,
-        {fold.number: fold for fold in study.splits.folds},
-        store,
-        study.benchmark.plugins,
-        {method.name: method.cls for method in study.methods if not is_findable(method.name, method.cls)},
-        out,
-    )
-    with Progress(trials, lambda trial: tracker.log_trial(trial.hash)) as progress:
-        if ray:
-            schedule(job, trials, study.benchmark.compute, progress)
-            return
-        for trial in trials:
-            progress.advance(trial, 0)
-            progress.finish(trial, attempt(job, trial, partial(progress.advance, trial)))
-
-
-def _manifest(study: Study, trials: list[Trial], caveats: list[str], out: Path, tracking_uri: str | None) -> Manifest:
-    cohort, benchmark = study.cohort, study.benchmark
-    slides, patients = notes.headcount(cohort, notes.tested(study))
-    return Manifest(
-        name=benchmark.name,
-        key=digest([benchmark.task, sorted({(t.identity["split"], t.identity["labels"]) for t in trials})]),
-        task=benchmark.task,
-        simulated=cohort.simulated,
-        slides=slides,
-        patients=patients,
-        selection=benchmark.selection,
-        summary=notes.summary(study),
-        notes=notes.protocol(study) + caveats,
-        benchmark=_resolved(study, out),
-        tracking_uri=tracking_uri and without_credentials(tracking_uri),
-        trials=[Planned(features=t.encoder, aggregator=t.label, fold=t.fold, seed=t.seed, hash=t.hash) for t in trials],
-        samples=[(sample.id, sample.patient) for sample in cohort.samples],
-        folds={str(fold.number): fold.parts for fold in study.splits.folds},
-    )
-
-
-def _resolved(study: Study, out: Path) -> dict[str, Any]:
-    """A benchmark file that repeats this run from its folder."""
-    benchmark = study.benchmark
-    labels = {method.label for method in study.methods}
-    resolved = benchmark.model_dump(mode="json", exclude_unset=True, exclude={"data": {"source", "root"}})
-    resolved["aggregators"] = [entry for entry in resolved["aggregators"] if entry["label"] in labels]
-    if not benchmark.data.simulated:
-        resolved["data"]["root"] = os.path.relpath(benchmark.data.root, out)
-    if benchmark.plugins:
-        resolved["plugins"] = [os.path.relpath(path, out) for path in benchmark.plugins]
-    return resolved
+def _tell_plan(trials: list[Trial], to_train: list[Trial], records: Records, list_all: bool) -> None:
+    total, waiting = len({trial.hash for trial in trials}), {trial.hash for trial in to_train}
+    say(f"{count(total, 'trial')}: {total - len(to_train)} already done, {len(to_train)} to train.")
+    for reason in retraining_reasons(to_train, records) if to_train else []:
+        say(reason)
+    for trial in trials if list_all else []:
+        say(f"{trial.hash}  {'to train' if trial.hash in waiting else 'done':8}  {trial}")

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option, Typer
 
 import milbench
 from milbench.errors import InputError
+from milbench.interrupts import terminate_as_interrupt
 
 app = Typer(
     help="Compare multiple-instance learning methods on whole-slide-image features.",
@@ -29,10 +30,14 @@ Plugins = Annotated[list[Path] | None, Option("--plugin", metavar="FILE", help="
 @contextmanager
 def exit_status() -> Iterator[None]:
     try:
-        yield
+        with terminate_as_interrupt():
+            yield
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         raise Exit(2) from None
+    except OSError as error:  # a full disk, a read-only folder
+        print(f"Error: {error}. Finished trials and earlier results are kept.", file=sys.stderr)
+        raise Exit(1) from None
     except KeyboardInterrupt:
         print("Interrupted. Finished work is kept, and the same command continues from it.", file=sys.stderr)
         raise Exit(130) from None
@@ -47,6 +52,7 @@ def run(
     overrides: Set = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the trials, and train nothing.")] = False,
     no_ray: Annotated[bool, Option("--no-ray", help="Train in this process, one trial at a time.")] = False,
+    address: Annotated[str | None, Option(metavar="ADDR", help="A Ray cluster to train on: host:port or auto.")] = None,
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Check a benchmark, train what is missing, and write its tables."""
@@ -59,6 +65,7 @@ def run(
             overrides=overrides or (),
             dry_run=dry_run,
             ray=not no_ray,
+            address=address,
             tracking_uri=tracking_uri,
         )
         if not dry_run:
@@ -101,3 +108,10 @@ def verify(name: Annotated[str, Argument(help="The aggregator.")], plugins: Plug
         for check, verdict, detail in findings:
             print(f"{verdict:8}{check}" + f": {detail}" * bool(detail))
         raise Exit(int(any(finding.verdict == "FAILED" for finding in findings)))
+
+
+@app.command()
+def clean(folders: Annotated[list[Path] | None, Argument(help="Runs' output folders.")] = None) -> None:
+    """Remove the caches, and the temporary files and checkpoints of killed runs."""
+    with exit_status():
+        print("\n".join(f"Removed {path}" for path in milbench.clean(folders or ())) or "Nothing to remove.")

@@ -45,17 +45,21 @@ class Aggregator(nn.Module):
         return None
 
     def classify(self, encoded: Tensor) -> Output:
-        """The rest of `forward`, after `encode`."""
-        raise NotImplementedError
+        """The rest of `forward`: after `encode` or, without that, after `Output.embedding`."""
+        return Output(self._linear_classifier()(encoded))
 
     def adapt(self, task: Task) -> list[nn.Parameter]:
         """Renews what depends on the classes, and returns the parameters that few-shot training may move."""
-        old = getattr(self, "classifier", None)
-        if not isinstance(old, nn.Linear):
-            raise NotImplementedError(f"{type(self).__name__} needs a linear `classifier` or its own `adapt`.")
+        old = self._linear_classifier()
         fresh = nn.Linear(old.in_features, task.out_dim, bias=old.bias is not None).to(old.weight)
         self.add_module("classifier", fresh)
         return list(fresh.parameters())
+
+    def _linear_classifier(self) -> nn.Linear:
+        classifier = getattr(self, "classifier", None)
+        if not isinstance(classifier, nn.Linear):
+            raise NotImplementedError(f"{type(self).__name__} needs a linear `classifier` or its own `adapt`.")
+        return classifier
 
 
 AggregatorType = TypeVar("AggregatorType", bound=type[Aggregator])

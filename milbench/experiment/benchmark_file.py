@@ -8,15 +8,17 @@ from pydantic import BaseModel, ValidationError
 
 from milbench.data.spec import DataSpec, Simulation, SplitSpec
 from milbench.errors import InputError, suggest
-from milbench.experiment.benchmark import Benchmark, Compute
+from milbench.experiment import grids
+from milbench.experiment.benchmark import Benchmark, Compute, Dataset, External, FewShot
 from milbench.experiment.yaml_text import parse_yaml
 
-SECTIONS: dict[tuple[str, ...], type[BaseModel]] = {
-    (): Benchmark,
-    ("data",): DataSpec,
-    ("data", "simulated"): Simulation,
-    ("splits",): SplitSpec,
-    ("compute",): Compute,
+SUBSECTIONS: dict[str, type[BaseModel]] = {
+    "data": DataSpec,
+    "simulated": Simulation,
+    "splits": SplitSpec,
+    "compute": Compute,
+    "fewshot": FewShot,
+    "target": Dataset,
 }
 # Giving one of these takes back what an earlier file said of the others.
 EXCLUSIVE = {
@@ -36,13 +38,33 @@ def load_benchmark(path: Path, data: Path | None = None, overrides: Overrides = 
     for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides):
         for part in reversed(key.split(".")):
             value = {part: value}
-        raw = _merge(raw, _anchored(_tidy(value), Path.cwd()), ())
-    if data is not None and isinstance(raw.get("data"), dict):
-        raw["data"]["root"] = data.expanduser().absolute()
+        raw = _merge(raw, _anchored(_tidy(value), Path.cwd(), ()), ())
+    root = {"root": data.expanduser().resolve()} if data else {}
+    for section in (_inside(raw, "data"), _inside(raw, "fewshot", "target", "data")):
+        section.update(root)
+    for external in _inside(raw, "external").values():
+        if isinstance(external, dict):
+            external.setdefault("root", _inside(raw, "data").get("root"))
     try:
         return Benchmark.model_validate(_without_blanks(raw))
     except ValidationError as error:
         raise InputError(*_explain(error, path)) from None
+
+
+def _section(place: tuple[str, ...]) -> type[BaseModel] | None:
+    """The keys that may stand at a place in the file; None where they are the user's own."""
+    if place[:1] == ("external",) and len(place) == 2:
+        return External
+    if not place:
+        return Benchmark
+    parent = _section(place[:-1])
+    return SUBSECTIONS.get(place[-1]) if parent and place[-1] in parent.model_fields else None
+
+
+def _inside(raw: Any, *keys: str) -> dict[str, Any]:
+    for key in keys:
+        raw = raw.get(key) if isinstance(raw, dict) else None
+    return raw if isinstance(raw, dict) else {}
 
 
 def _parse_override(text: str) -> tuple[str, Any]:
@@ -61,30 +83,33 @@ def _read(path: Path, extending: tuple[Path, ...]) -> dict[str, Any]:
         raise InputError(f"The benchmark file {path} cannot be read: {error.strerror}.") from error
     if not isinstance(parsed, dict):
         raise InputError(f"{path} is not a benchmark file: it needs the keys task, data and aggregators.")
-    folder = path.resolve().parent
     own = _tidy(parsed)
+    return _inherit(own, path.resolve().parent, (*extending, path.resolve())) | {"name": own.get("name") or path.stem}
+
+
+def _inherit(own: dict[str, Any], folder: Path, extending: tuple[Path, ...]) -> dict[str, Any]:
     bases = own.pop("extends", None) or []
     merged: dict[str, Any] = {}
     for base in bases if isinstance(bases, list) else [bases]:
-        inherited = _read(folder / str(base), (*extending, path.resolve()))
+        inherited = _read(folder / str(base), extending)
         merged = _merge(merged, inherited, ()) if merged else inherited
-    if isinstance(own.get("data"), dict) and "features" in own["data"] and "data" not in merged:
-        own["data"]["root"] = own["data"].get("root") or "."
-    own = _anchored(own, folder)
-    return (_merge(merged, own, ()) if merged else own) | {"name": own.get("name") or path.stem}
+    if "features" in (data := _inside(own, "data")) and "data" not in merged and extending:
+        data["root"] = data.get("root") or "."
+    own = _anchored(own, folder, extending)
+    return _merge(merged, own, ()) if merged else own
 
 
 def _tidy(raw: dict[Any, Any], place: tuple[str, ...] = ()) -> dict[str, Any]:
     """Lower-cases the keys that are ours; those of `data.features` and `aggregators` are the user's."""
     tidied = {}
     for key, value in raw.items():
-        name = str(key).strip().lower()
-        ours = (*place, name) in SECTIONS or name == "train"
+        name = str(key) if place == ("external",) else str(key).strip().lower()
+        ours = _section((*place, name)) or name in ("train", "external")
         tidied[name] = _tidy(value, (*place, name)) if ours and isinstance(value, dict) else value
     return tidied
 
 
-def _anchored(raw: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _anchored(raw: dict[str, Any], folder: Path, extending: tuple[Path, ...]) -> dict[str, Any]:
     """Paths are relative to the file that states them."""
 
     def anchor(value: Any) -> Any:
@@ -92,19 +117,32 @@ def _anchored(raw: dict[str, Any], folder: Path) -> dict[str, Any]:
             return [anchor(item) for item in value]
         return (folder / Path(str(value)).expanduser()).resolve() if isinstance(value, str | int | Path) else value
 
-    for section, key in ((raw, "plugins"), (raw.get("data"), "root"), (raw.get("data"), "source")):
-        if isinstance(section, dict) and key in section:
-            section[key] = anchor(section[key])
+    for section in (raw, _inside(raw, "data"), *_inside(raw, "external").values()):
+        for key in ("plugins", "quoted") if section is raw else ("root", "source"):
+            if isinstance(section, dict) and key in section:
+                section[key] = anchor(section[key])
+    # A few-shot target is a benchmark file, or is written like one.
+    if isinstance(target := _inside(raw, "fewshot").get("target"), str | Path | dict):
+        own = target if isinstance(target, dict) else {"extends": target}
+        whole, inherited = "extends" in own, _inherit(dict(own), folder, extending)
+        kept = {key: value for key, value in inherited.items() if key in Dataset.model_fields or key in own}
+        raw["fewshot"]["target"] = _Whole(kept) if whole else kept
     return raw
 
 
+class _Whole(dict[str, Any]):
+    """A section that replaces an earlier one, where a plain one would be merged into it."""
+
+
 def _merge(base: Any, overlay: Any, place: tuple[str, ...]) -> Any:
-    if not isinstance(overlay, dict) or place == ("data", "features"):
+    if not isinstance(overlay, dict) or isinstance(overlay, _Whole) or grids.kind_of(overlay):
+        return overlay
+    if place[-1:] == ("features",) and _section(place[:-1]):
         return overlay
     if place == ("aggregators",) and isinstance(base, list):
         return _patch_aggregators(base, overlay)
     merged = dict(base) if isinstance(base, dict) else {}
-    if place in SECTIONS:
+    if _section(place):
         for withdrawn in (other for key in overlay if overlay[key] is not None for other in EXCLUSIVE.get(key, ())):
             merged.pop(withdrawn, None)
     return merged | {key: _merge(merged.get(key), value, (*place, key)) for key, value in overlay.items()}
@@ -124,10 +162,11 @@ def _patch_aggregators(entries: list[Any], patches: dict[Any, Any]) -> list[Any]
 
 def _without_blanks(raw: dict[str, Any], place: tuple[str, ...] = ()) -> dict[str, Any]:
     """A known key with no value means its default."""
+    section = _section(place)
     return {
-        key: _without_blanks(value, (*place, key)) if (*place, key) in SECTIONS and isinstance(value, dict) else value
+        key: _without_blanks(value, (*place, key)) if isinstance(value, dict) else value
         for key, value in raw.items()
-        if value is not None or key not in SECTIONS[place].model_fields
+        if value is not None or not section or key not in section.model_fields
     }
 
 
@@ -137,7 +176,7 @@ def _explain(error: ValidationError, path: Path) -> list[str]:
         place = tuple(map(str, found["loc"]))
         key = ".".join(place)
         if found["type"] == "extra_forbidden":
-            hint = suggest(place[-1], SECTIONS[place[:-1]].model_fields)
+            hint = suggest(place[-1], (_section(place[:-1]) or Benchmark).model_fields)
             misspelt.add((place[:-1], hint))
             messages.append(f"Unknown key '{key}'. {hint}")
         elif found["type"] == "missing":

@@ -6,49 +6,70 @@ from typing import Any, TypedDict
 
 from milbench.errors import InputError
 from milbench.experiment.records import FORMAT, check_format
-from milbench.files import write_text
 
 MANIFEST = "run.json"
 
 
 class Planned(TypedDict):
+    hash: str
     features: str
     aggregator: str  # the row's label
+    entry: str  # the label of the benchmark's entry that the row comes from
+    swept: dict[str, Any]  # this row's values of the entry's grids
+    tuned: dict[str, Any]  # this candidate's values of the tuned settings
     fold: int
     seed: int
-    hash: str
+    draw: int  # of the few-shot slides
+    cohort: str  # the external cohort that it scores, or empty
+    trained: str  # the trial that trained the model, which may be this one
+    in_table: bool  # False for the source of a few-shot trial
+
+
+class Quoted(TypedDict):
+    features: str
+    aggregator: str
+    metric: str
+    mean: float
+    sd: float | None
+    source: str
 
 
 class Manifest(TypedDict):
     name: str
     key: str  # the same for every run of this benchmark on the same data and splits
     task: str
+    classes: list[str]  # empty for survival
+    unit: str  # slide or patient
     simulated: bool
     slides: int  # evaluated
     patients: int
     selection: str
     summary: list[str]
     notes: list[str]
+    quoted: list[Quoted]
     benchmark: dict[str, Any]  # resolved, with paths relative to the run's folder
     tracking_uri: str | None
     trials: list[Planned]
-    samples: list[tuple[str, str]]  # id and patient
+    samples: list[tuple[str, str, list[str]]]  # id, patient and slides
     folds: dict[str, dict[str, list[int]]]  # by number, then by part: positions in `samples`
 
 
-def write_manifest(out: Path, manifest: Manifest) -> None:
-    write_text(out / MANIFEST, json.dumps({"format": FORMAT, **manifest}))
+def manifest_file(manifest: Manifest) -> dict[str, str]:
+    return {MANIFEST: json.dumps({"format": FORMAT, **manifest}, default=repr)}
 
 
 def read_manifest(out: Path) -> Manifest:
     path = out / MANIFEST
     if not path.is_file():
         raise InputError(f"{out} is not the output folder of a run: it has no {MANIFEST}.")
+    damaged = f"{path} is damaged. Run the benchmark again: finished trials are kept."
     try:
         stored = json.loads(path.read_bytes())
     except ValueError:
         stored = None
-    if not isinstance(stored, dict) or "format" not in stored:
-        raise InputError(f"{path} is damaged. Run the benchmark again: finished trials are kept.")
+    if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
+        raise InputError(damaged)
     check_format(stored, path)
+    if not stored.keys() >= Manifest.__required_keys__:
+        raise InputError(damaged)
     return stored  # type: ignore[return-value]

@@ -1,46 +1,54 @@
 """What a reader must know about a study, in words: the summary before training and the notes under each table."""
 
 from collections import Counter
+from collections.abc import Sequence
 from statistics import median
 
 from milbench.data.cohort import Cohort
 from milbench.data.site_effect import site_only_score
-from milbench.data.splits import absent_labels
+from milbench.data.splits import Splits, absent_labels
 from milbench.errors import count, some
-from milbench.experiment.study import Study
+from milbench.experiment import grids
+from milbench.experiment.methods import stated
+from milbench.experiment.study import Folded, Study
+from milbench.training.adaptation import ADAPTATION
 
 METRIC_WORDS = {"auc": "AUC", "kappa": "kappa", "c_index": "c-index"}
 
 
-def describe_outcomes(cohort: Cohort, indices: list[int]) -> str:
+def describe_outcomes(cohort: Cohort, indices: Sequence[int]) -> str:
     counts = Counter(cohort.samples[index].outcome.label for index in indices)
     if cohort.task.time_to_event:
         return f"{count(counts[1], 'event')}, {counts[0]:,} censored"
     return ", ".join(f"{name}: {counts[label]:,}" for label, name in enumerate(cohort.task.label_names()))
 
 
-def headcount(cohort: Cohort, indices: list[int]) -> tuple[int, int]:
+def headcount(cohort: Cohort, indices: Sequence[int]) -> tuple[int, int]:
     """Slides and patients."""
     samples = [cohort.samples[index] for index in indices]
     return sum(len(sample.slides) for sample in samples), len({sample.patient for sample in samples})
 
 
-def describe_samples(cohort: Cohort, indices: list[int]) -> str:
+def describe_samples(cohort: Cohort, indices: Sequence[int] | None = None) -> str:
+    indices = range(len(cohort.samples)) if indices is None else indices
     slides, patients = headcount(cohort, indices)
     return f"{count(slides, 'slide')} of {count(patients, 'patient')} ({describe_outcomes(cohort, indices)})"
 
 
-def tested(study: Study) -> list[int]:
-    return sorted({index for fold in study.splits.folds for index in fold.test})
+def tested(folded: Folded) -> list[int]:
+    return sorted({index for fold in folded.splits.folds for index in fold.test})
 
 
 def summary(study: Study) -> list[str]:
-    cohort, data = study.cohort, study.benchmark.data
-    simulated = ", simulated" if cohort.simulated else ""
-    lines = [
-        f"{study.benchmark.name} ({cohort.task.name}{simulated}): "
-        f"{describe_samples(cohort, list(range(len(cohort.samples))))}"
-    ]
+    lines = _summary(study.benchmark.name, study.source)
+    if study.target:
+        lines += _summary("few-shot target", study.target)
+    return lines + [f"external cohort {name}: {describe_samples(cohort)}" for name, cohort in study.externals.items()]
+
+
+def _summary(name: str, folded: Folded) -> list[str]:
+    cohort, data = folded.cohort, folded.spec.data
+    lines = [f"{name} ({cohort.task.name}{', simulated' * cohort.simulated}): {describe_samples(cohort)}"]
     if cohort.task.time_to_event:
         lines.append(f"1 in '{data.event or data.censored}' is read as {'an event' if data.event else 'censored'}.")
     for encoder, slides in cohort.encoders.items():
@@ -50,50 +58,80 @@ def summary(study: Study) -> list[str]:
             f"{encoder}: width {cohort.width(encoder):,}; bags of {min(sizes):,} to {max(sizes):,} patches, "
             f"median {median(sizes):,.10g}; {count(placed, 'slide')} with coordinates"
         )
-    lines += [
+    return lines + [
         f"fold {fold.number}: {len(fold.train):,} train, {len(fold.val):,} validation, {len(fold.test):,} test "
         f"{cohort.unit}s ({describe_outcomes(cohort, fold.test)})"
-        for fold in study.splits.folds
+        for fold in folded.splits.folds
     ]
-    return lines
-
-
-def selection_rule(study: Study) -> str:
-    if study.benchmark.selection == "validation_loss":
-        return "Each trial keeps the epoch of lowest validation loss; the test part is scored once."
-    return (
-        f"DEPARTURE: each trial keeps the epoch of best {METRIC_WORDS[study.cohort.task.headline]} on the test part "
-        "itself, so the scores are optimistic."
-    )
 
 
 def protocol(study: Study) -> list[str]:
-    benchmark, cohort, splits = study.benchmark, study.cohort, study.splits
-    if benchmark.splits.files:
-        origin = "from split files" + (", whose val column is the test part" if splits.val_is_test else "")
+    benchmark, scored = study.benchmark, study.scored
+    if scored.spec.splits.files:
+        origin = "from split files" + (", whose val column is the test part" if scored.splits.val_is_test else "")
     else:
-        origin = f"stratified and grouped by {benchmark.splits.by}"
+        origin = f"stratified and grouped by {scored.spec.splits.by}"
     lines = [
-        f"Evaluated per {cohort.unit} on {describe_samples(cohort, tested(study))}, "
-        f"in {count(len(splits.folds), 'fold')} {origin}.",
-        selection_rule(study),
+        f"Evaluated per {scored.cohort.unit} on {describe_samples(scored.cohort, tested(scored))}, "
+        f"in {count(len(scored.splits.folds), 'fold')} {origin}.",
+        *_selection(study),
     ]
-    if benchmark.train:
-        changes = ", ".join(f"{key}={value}" for key, value in benchmark.train.items())
-        lines.append(f"Every method's recipe is overridden with {changes}.")
-    for entry in benchmark.aggregators:
-        if entry.train and any(method.label == entry.label for method in study.methods):
-            changes = ", ".join(f"{key}={value}" for key, value in entry.train.items())
-            lines.append(f"The recipe of {entry.label} is overridden with {changes}.")
+    if fixed := {key: value for key, value in benchmark.train.items() if not grids.kind_of(value)}:
+        lines.append(f"Every method's recipe is overridden with {grids.describe(fixed)}.")
+    for entry in {method.variant.entry.label: method.variant.entry for method in study.methods}.values():
+        if fixed := {key: value for key, value in entry.train.items() if not grids.kind_of(value)}:
+            lines.append(f"The recipe of {entry.label} is overridden with {grids.describe(fixed)}.")
+        if tuned := {
+            key: value for key, value in stated(benchmark, entry).items() if grids.kind_of(value) == grids.TUNE
+        }:
+            lines.append(f"For {entry.label}, each fold and seed picks {grids.describe(tuned)} by validation loss.")
     if benchmark.data.standardize:
         lines.append("Features are standardised on each training part.")
-    return lines
+    return lines + [
+        f"Every fold's model also scores {name}: {describe_samples(cohort)}."
+        for name, cohort in study.externals.items()
+    ]
+
+
+def _selection(study: Study) -> list[str]:
+    fewshot = study.benchmark.fewshot
+    trial = "source trial" if fewshot else "trial"
+    rule = f"Each {trial} keeps the epoch of lowest validation loss; the test part is scored once."
+    if study.benchmark.selection == "best_test_score":
+        metric = METRIC_WORDS[study.cohort.task.headline]
+        rule = f"DEPARTURE: each {trial} keeps the epoch of best {metric} on the test part itself, which flatters it."
+    if fewshot is None:
+        return [rule]
+    recipe = {"optimizer": ADAPTATION.optimizer, "lr": ADAPTATION.lr, "epochs": ADAPTATION.epochs} | fewshot.train
+    return [
+        f"Trained on {describe_samples(study.cohort)}. {rule}",
+        f"Adapted on {study.scored.cohort.unit}s of the target's training part "
+        f"({grids.describe({'shots': fewshot.shots})}, "
+        f"the same for all methods) with {grids.describe(recipe)}, keeping the last epoch.",
+    ]
 
 
 def caveats(study: Study) -> list[str]:
     """What the user should hear before training, too."""
-    cohort, splits, data = study.cohort, study.splits, study.benchmark.data
-    lines = ["The data are simulated: these scores say nothing about real slides."] if cohort.simulated else []
+    benchmark, cohorts = study.benchmark, [study.cohort, study.scored.cohort, *study.externals.values()]
+    simulated = any(cohort.simulated for cohort in cohorts)
+    lines = ["The data are simulated: these scores say nothing about real slides."] if simulated else []
+    lines += [f"Source: {line}" for line in _fold_caveats(study.source)] if study.target else []
+    lines += _fold_caveats(study.scored)
+    for name, cohort in study.externals.items():
+        lines += [f"{name}: {line}" for line in _left_out(cohort, Splits())]
+    others = {name: spec.features for name, spec in benchmark.external.items()}
+    others |= {"the target": study.target.spec.data.features} if study.target else {}
+    lines += [
+        f"The features of {name} ({some(features)}) are taken to come from the same encoder as "
+        f"{some(benchmark.data.features)}."
+        for name, features in others.items()
+        if not features.keys() >= benchmark.data.features.keys()
+    ]
+    return lines + benchmark.notes
+
+
+def _left_out(cohort: Cohort, splits: Splits) -> list[str]:
     left_out = [
         f"{count(number, noun)} {reason}"
         for number, noun, reason in (
@@ -104,8 +142,12 @@ def caveats(study: Study) -> list[str]:
         )
         if number
     ]
-    if left_out:
-        lines.append(f"Left out: {', '.join(left_out)}.")
+    return [f"Left out: {', '.join(left_out)}."] if left_out else []
+
+
+def _fold_caveats(folded: Folded) -> list[str]:
+    cohort, splits, data = folded.cohort, folded.splits, folded.spec.data
+    lines = _left_out(cohort, splits)
     if splits.dropped:
         per_fold = some((f"{n} in fold {fold}" for fold, n in splits.dropped.items()), 10)
         lines.append(
@@ -130,4 +172,4 @@ def caveats(study: Study) -> list[str]:
             f"The site alone predicts the outcome (site-only {METRIC_WORDS[site[0]]} {site[1]:.3f}), so a method may "
             "score by recognising sites. To hold sites out, set splits: {by: site}."
         )
-    return lines + study.benchmark.notes
+    return lines

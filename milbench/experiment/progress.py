@@ -40,7 +40,7 @@ class Progress:
         self.total, self.done, self.on_success = len(trials), 0, on_success
         self.failures: dict[str, str] = {}
         self.running: dict[str, tuple[Trial, int, float]] = {}  # with its epoch, and when that was reported
-        self.paces = {(t.encoder, t.label): Pace(t.epoch_cost, t.recipe.epochs) for t in trials}
+        self.paces = {(t.planned["features"], t.title): Pace(t.epoch_cost, t.recipe.epochs) for t in trials}
         for trial in trials:
             self._pace(trial).waiting += 1
         self.slots = 1
@@ -65,6 +65,14 @@ class Progress:
             pace.waiting -= 1
         self.running[trial.hash] = (trial, epoch, now)
         self.slots = max(self.slots, len(self.running))
+
+    def postpone(self, trial: Trial) -> None:
+        del self.running[trial.hash]
+        self._pace(trial).waiting += 1
+
+    def drop(self, trial: Trial) -> None:
+        self._pace(trial).waiting -= 1
+        self.total -= 1
 
     def finish(self, trial: Trial, failure: str) -> None:
         if trial.hash not in self.running:
@@ -104,7 +112,7 @@ class Progress:
         return max([(sum(under_way) + waiting) / self.slots, *under_way])
 
     def _pace(self, trial: Trial) -> Pace:
-        return self.paces[trial.encoder, trial.label]
+        return self.paces[trial.planned["features"], trial.title]
 
     def _render(self) -> Group:
         running = list(self.running.values())[:SHOWN_RUNNING]

@@ -1,132 +1,272 @@
-"""Schedules trials with Ray Tune. The only module that imports Ray."""
+"""Schedules trials with Ray Tune, on this machine or on a cluster. The only module that imports Ray."""
 
 import io
 import logging
 import os
+import sys
 import time
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory, gettempdir
+from tempfile import gettempdir, mkdtemp
 from typing import Any
 from unittest.mock import patch
 
+import torch
+
+from milbench.console import say
+from milbench.errors import InputError, count
+from milbench.experiment import worker
 from milbench.experiment.benchmark import Compute
-from milbench.experiment.hardware import usable_cores
+from milbench.experiment.hardware import Hardware, local_hardware, usable_cores
+from milbench.experiment.job import Job, log_failure
+from milbench.experiment.placement import waves
 from milbench.experiment.plan import Trial
 from milbench.experiment.progress import Progress
-from milbench.experiment.trial import Job, attempt
+from milbench.experiment.scratch import scratch_folder
+from milbench.interrupts import terminate_as_interrupt
 
 # Ray reads some of these when it is imported.
 ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps every listener on loopback
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the working directory
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # with its own, Tune waits ten seconds and then returns as if all were well
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # a run resumes from the records, never from Tune's state
 }
 REFUSED_BY_TUNE = ("TUNE_RESULT_DIR", "RAY_AIR_LOCAL_CACHE_DIR")
-LONGEST_TEMP_ROOT = 30  # Ray's sockets lie below it, and their paths are limited to 107 bytes
-SECONDS_BETWEEN_REPORTS = 1.0
+LONGEST_TEMP_ROOT = 22  # Ray's sockets lie below it, and their paths are limited to 107 bytes
+RETRIES = 2  # after a worker's death; a trial that raises is not retried
+TRIALS_PER_TUNER = 1000  # Tune keeps every trial that it has run
+SECONDS_BETWEEN_CHECKS = 10
+QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 
 
 @contextmanager
-def local_ray(cores: int, gpus: int) -> Iterator[Path]:
-    """A private Ray instance that contacts no other host. Gives a folder that lasts as long."""
-    root = gettempdir() if len(os.fsencode(gettempdir())) <= LONGEST_TEMP_ROOT else "/tmp"
-    # Ray makes its own folder world-writable, so it goes inside a private one.
-    with (
-        patch.dict(os.environ, ENVIRONMENT),
-        TemporaryDirectory(dir=root, prefix="", ignore_cleanup_errors=True) as folder,
-    ):
+def _environment(**more: str) -> Iterator[None]:
+    with patch.dict(os.environ, ENVIRONMENT | more), redirect_stdout(io.StringIO()), warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
         for name in REFUSED_BY_TUNE:
             os.environ.pop(name, None)
+        yield
+
+
+@contextmanager
+def _session(start: Callable[[Any], None], folder: Path) -> Iterator[None]:
+    import ray
+
+    if ray.is_initialized():  # the calling program runs its own
+        yield
+        return
+    try:
+        # Ray puts the working directory first on its workers' import path.
+        with chdir(folder):
+            start(ray)
+        with terminate_as_interrupt():  # Ray has just installed a handler that aborts
+            yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def local_ray(cores: int, gpus: int) -> Iterator[None]:
+    """A private Ray instance that listens on loopback and contacts no other host."""
+
+    def start(ray: Any) -> None:
+        # The API server probes cloud metadata addresses even with usage statistics off, and no setting stops
+        # it. The constant matters if the calling program imported Ray first. Both fail loudly if Ray changes.
+        with (
+            patch("ray._private.node.Node.start_api_server"),
+            patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        ):
+            # Ray makes its own folder world-writable, so it goes inside a private one.
+            sizes = {"num_cpus": cores, "num_gpus": gpus, "object_store_memory": 100 * 2**20}
+            ray.init(address="local", include_dashboard=False, _temp_dir=str(folder / "r"), **sizes, **QUIET)
+
+    root = Path(gettempdir() if len(os.fsencode(gettempdir())) <= LONGEST_TEMP_ROOT else "/tmp")
+    import_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+    # Despite its name, on Linux too the first variable keeps every listener on loopback.
+    with (
+        _environment(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", PYTHONPATH=import_path),
+        scratch_folder(root) as folder,
+        _session(start, folder),
+    ):
+        yield
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[None]:
+    def start(ray: Any) -> None:
+        try:
+            ray.init(address=address, **QUIET)
+        except Exception as error:
+            raise InputError(f"No Ray cluster can be joined at {address}: {str(error).partition(chr(10))[0]}") from None
+
+    if "://" in address:
+        raise InputError(f"--address takes host:port or auto, on a node of the cluster, not {address}.")
+    patience = {"RAY_NUM_REDIS_GET_RETRIES": "3", "RAY_gcs_rpc_server_connect_timeout_s": "3"}
+    with _environment(**patience), scratch_folder() as folder, _session(start, folder):
+        yield
+
+
+class RayTune:
+    """Ray runs from the first need of it until `stack` closes."""
+
+    def __init__(self, compute: Compute, address: str | None, stack: ExitStack) -> None:
+        self.compute, self.address, self.stack = compute, address, stack
+        self.started = False
+        self.device = "cpu"
+
+    def hardware(self) -> Hardware:
+        if self.address is None:
+            found = local_hardware(self.compute)
+            self.device = found.device
+            return found
+        self._start()
+        has_gpus = any(node["Resources"].get("GPU") for node in self._nodes())
+        self.device = "cuda" if self.compute.device == "cuda" or (self.compute.device == "auto" and has_gpus) else "cpu"
+        self._require_room()
+        nodes = self._on_every_node(worker.hardware, self.device)
+        if blind := [name for name, found in nodes.items() if found is None]:
+            raise InputError(f"Ray counts a GPU on {blind[0]}, but torch sees none there.")
+        return Hardware(self.device, all(found.bfloat16 for found in nodes.values()))
+
+    def run(self, job: Job, trials: Sequence[Trial], progress: Progress) -> None:
+        self._start()
+        from ray import cloudpickle
+
+        self._require_room()
+        folder = Path(mkdtemp(dir=job.store.path.parent))
+        for name, item in {worker.JOB: job, **{trial.hash: trial for trial in trials}}.items():
+            (folder / name).write_bytes(cloudpickle.dumps(item))
+        if self.address:
+            examples = list({trial.identity["aggregator"]: trial.hash for trial in trials}.values())
+            found = self._on_every_node(worker.obstacle, folder, examples)
+            if obstacles := [f"The node {node} cannot train: {cause}" for node, cause in found.items() if cause]:
+                raise InputError(*obstacles)
+        fit = partial(self._fit, job, folder, progress)
+        crowded_out = [trial for per_card, wave in self._waves(folder, trials) for trial in fit(wave, per_card)]
+        if crowded_out:
+            say(f"Trying {count(len(crowded_out), 'trial')} again with a whole GPU each.")
+            fit(crowded_out, 1)
+
+    def _start(self) -> None:
+        if not self.started:
+            gpus = torch.cuda.device_count() if self.device == "cuda" else 0
+            self.stack.enter_context(cluster(self.address) if self.address else local_ray(usable_cores(), gpus))
+            self.started = True
+
+    def _nodes(self) -> list[dict[str, Any]]:
+        """Those that could hold a trial."""
         import ray
 
-        if ray.is_initialized():  # the calling program runs its own
-            yield Path(folder)
-            return
-        try:
-            # The API server probes cloud metadata addresses even with usage statistics off, and no setting stops
-            # it. The constant matters if the calling program imported Ray first. Both fail loudly if Ray changes.
-            with (
-                patch("ray._private.node.Node.start_api_server"),
-                patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-            ):
-                ray.init(
-                    address="local",
-                    num_cpus=cores,
-                    num_gpus=gpus,
-                    include_dashboard=False,
-                    object_store_memory=200 * 2**20,
-                    log_to_driver=False,
-                    logging_level=logging.CRITICAL,
-                    _temp_dir=f"{folder}/r",
-                )
-            yield Path(folder)
-        finally:
-            ray.shutdown()
+        needs = {"CPU": self.compute.threads, "GPU": self.device == "cuda"}
+        alive = [node for node in ray.nodes() if node["Alive"]]
+        return [node for node in alive if all(node["Resources"].get(name, 0) >= need for name, need in needs.items())]
 
+    def _require_room(self) -> None:
+        # Ray would wait for ever.
+        if not self._nodes():
+            request = count(self.compute.threads, "core") + " and a GPU" * (self.device == "cuda")
+            raise InputError(f"A trial needs {request}, which no node of the Ray cluster has.")
 
-def schedule(job: Job, trials: Sequence[Trial], compute: Compute, progress: Progress) -> None:
-    """Starts the trials in order, as many at a time as the cores or GPUs allow."""
-    import torch
+    def _on_every_node(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+        import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    gpus = torch.cuda.device_count() if trials[0].identity["device"] == "cuda" else 0
-    slots = min(usable_cores() // compute.threads, gpus * compute.trials_per_gpu or len(trials), len(trials))
-    # Ray rounds shares to four digits; rounding up would leave one trial fewer on each card.
-    share = {"cpu": compute.threads, "gpu": 10_000 // compute.trials_per_gpu / 10_000 if gpus else 0}
-    with redirect_stdout(io.StringIO()), warnings.catch_warnings(), local_ray(slots * compute.threads, gpus) as folder:
-        warnings.simplefilter("ignore", FutureWarning)
+        tasks = {}
+        for node in self._nodes():
+            pinned = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            task = ray.remote(function).options(num_cpus=0, scheduling_strategy=pinned)
+            tasks[f"{node['NodeManagerAddress']} ({node['NodeID'][:6]})"] = task.remote(*arguments)
+        results = {}
+        for name, task in tasks.items():
+            try:
+                results[name] = ray.get(task)
+            except ray.exceptions.RayError as error:
+                raise InputError(f"The node {name} cannot run milbench: {str(error).splitlines()[-1]}") from None
+        return results
+
+    def _core_slots(self) -> int:
+        return sum(int(node["Resources"]["CPU"]) // self.compute.threads for node in self._nodes())
+
+    def _gpus(self) -> int:
+        return sum(int(node["Resources"].get("GPU", 0)) for node in self._nodes())
+
+    def _waves(self, folder: Path, trials: Sequence[Trial]) -> list[tuple[int, list[Trial]]]:
+        """Trials by how many share a GPU; 0 on a CPU."""
+        import ray
+
+        if self.device == "cpu":
+            return [(0, list(trials))]
+        examples = {(trial.planned["features"], trial.title): trial.hash for trial in trials}
+        asked = self.compute.trials_per_gpu
+        if asked == "auto":
+            # A process each, so that every measurement starts from an empty card.
+            measure = ray.remote(num_gpus=1, max_calls=1)(worker.measure)
+            fitting = ray.get([measure.remote(folder, name) for name in examples.values()])
+        else:
+            fitting = [asked] * len(examples)
+        sharing = dict(zip(examples, fitting, strict=True))
+        return waves(trials, lambda t: sharing[t.planned["features"], t.title], self._gpus(), self._core_slots())
+
+    def _fit(self, job: Job, folder: Path, progress: Progress, trials: Sequence[Trial], per_card: int) -> list[Trial]:
+        """Starts the trials in order. Gives those that ran out of memory on a shared card."""
         from ray import tune
 
+        scheduler, by_hash = self, {trial.hash: trial for trial in trials}
+        crowded_out: list[Trial] = []
+
+        class Relay(tune.Callback):  # type: ignore[misc]
+            checked = time.monotonic()
+
+            def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:
+                progress.advance(by_hash[trial.config["trial"]], result["epoch"])
+
+            def on_trial_complete(self, trial: Any, **_: Any) -> None:
+                if trial.last_result["gpu_memory"] and per_card > 1:
+                    crowded_out.append(by_hash[trial.config["trial"]])
+                    progress.postpone(crowded_out[-1])
+                else:
+                    progress.finish(by_hash[trial.config["trial"]], trial.last_result["failure"])
+
+            def on_trial_error(self, trial: Any, **_: Any) -> None:
+                ours = by_hash[trial.config["trial"]]
+                cause = f"its worker died {RETRIES + 1} times, perhaps for lack of memory"
+                progress.finish(ours, log_failure(job.out, ours, cause, str(trial.get_error())).message)
+
+            def on_step_end(self, **_: Any) -> None:
+                if scheduler.address and time.monotonic() - self.checked > SECONDS_BETWEEN_CHECKS:
+                    self.checked = time.monotonic()
+                    scheduler._require_room()
+
+            def __reduce__(self) -> tuple[Any, ...]:
+                return tune.Callback, ()  # Tune pickles its callbacks, and a live display cannot be
+
+        def trainable(config: dict[str, str]) -> dict[str, Any]:
+            from ray import tune
+
+            return worker.work(folder, config["trial"], tune.report)
+
+        # Ray rounds shares to four digits; rounding up would leave one trial fewer on each card.
+        request = {"cpu": self.compute.threads, "gpu": per_card and 10_000 // per_card / 10_000}
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-        tune.Tuner(
-            tune.with_resources(tune.with_parameters(_trainable, job=job, trials=trials), share),
-            param_space={"index": tune.grid_search(list(range(len(trials))))},
-            # Without a limit on concurrent trials, Tune starts them in a shuffled order.
-            tune_config=tune.TuneConfig(reuse_actors=True, max_concurrent_trials=slots),
-            run_config=tune.RunConfig(
-                name="trials", storage_path=str(folder / "tune"), verbose=0, callbacks=[_callback(trials, progress)]
-            ),
-        ).fit()
-    # After Ctrl-C, Tune returns as if all were well.
-    if progress.done < len(trials):
-        raise KeyboardInterrupt
-
-
-def _trainable(config: dict[str, int], job: Job, trials: Sequence[Trial]) -> dict[str, Any]:
-    from ray import tune
-
-    reported, reached = 0.0, 0
-
-    def on_epoch(epoch: int) -> None:
-        nonlocal reported, reached
-        reached = epoch
-        if time.monotonic() - reported >= SECONDS_BETWEEN_REPORTS:
-            tune.report({"epoch": epoch})
-            reported = time.monotonic()
-
-    on_epoch(0)
-    failure = attempt(job, trials[config["index"]], on_epoch)
-    return {"epoch": reached, "failure": failure}
-
-
-def _callback(planned: Sequence[Trial], progress: Progress) -> Any:
-    from ray import tune
-
-    class Relay(tune.Callback):  # type: ignore[misc]
-        def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:
-            progress.advance(planned[trial.config["index"]], result["epoch"])
-
-        def on_trial_complete(self, trial: Any, **_: Any) -> None:
-            progress.finish(planned[trial.config["index"]], trial.last_result["failure"])
-
-        def on_trial_error(self, trial: Any, **_: Any) -> None:
-            progress.finish(planned[trial.config["index"]], "its worker died, perhaps for lack of memory")
-
-        def __reduce__(self) -> tuple[Any, ...]:
-            return tune.Callback, ()  # Tune pickles its callbacks, and a live display cannot be
-
-    return Relay()
+        for start in range(0, len(trials), TRIALS_PER_TUNER):
+            batch = [trial.hash for trial in trials[start : start + TRIALS_PER_TUNER]]
+            slots = min(self._core_slots(), self._gpus() * per_card or len(batch), len(batch))
+            tune.Tuner(
+                tune.with_resources(trainable, request),
+                param_space={"trial": tune.grid_search(batch)},
+                # Without a limit on concurrent trials, Tune starts them in a shuffled order.
+                tune_config=tune.TuneConfig(reuse_actors=True, max_concurrent_trials=slots),
+                run_config=tune.RunConfig(
+                    name="trials",
+                    storage_path=mkdtemp(dir=folder),
+                    verbose=0,
+                    callbacks=[Relay()],
+                    failure_config=tune.FailureConfig(max_failures=RETRIES),
+                ),
+            ).fit()
+        return crowded_out

@@ -10,6 +10,7 @@ from milbench.experiment.plan import Trial
 from milbench.experiment.records import Records
 
 DIGESTS = {
+    "parent": "the trained model",
     "split": "the split",
     "labels": "the labels",
     "features": "the features",
@@ -20,18 +21,22 @@ DIGESTS = {
 
 
 def retraining_reasons(missing: Sequence[Trial], records: Records) -> list[str]:
-    earlier = defaultdict(list)
+    earlier: dict[tuple[Any, ...], list[dict[str, Any]]] = defaultdict(list)
     for record in records:
         identity = record["identity"]
-        earlier[record["encoder"], record["label"], identity["fold"], identity["seed"]].append(_flat(identity))
+        earlier[record["encoder"], record["title"], identity["fold"], identity["seed"], identity.get("draw")].append(
+            _flat(identity)
+        )
     reasons: Counter[tuple[str, str]] = Counter()
     for trial in missing:
         if records.exists(trial.hash):
-            reasons[trial.label, "the record is damaged"] += 1
-        elif candidates := earlier.get((trial.encoder, trial.label, trial.fold, trial.seed)):
+            reasons[trial.title, "the record is damaged"] += 1
+        elif candidates := earlier.get(
+            (trial.planned["features"], trial.title, *map(trial.identity.get, ("fold", "seed", "draw")))
+        ):
             now = _flat(json.loads(json.dumps(trial.identity, default=repr)))
             changes = min((_changes(before, now) for before in candidates), key=len)
-            reasons[trial.label, f"{', '.join(changes)} changed"] += 1
+            reasons[trial.title, f"{', '.join(changes)} changed"] += 1
     return [f"Retraining {count(n, 'trial')} of {label}: {reason}." for (label, reason), n in reasons.items()]
 
 

@@ -8,24 +8,33 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from milbench.errors import InputError
-from milbench.files import digest, published
+from milbench.files import digest, published, remove
 
 FORMAT = 1
 RECORD, PREDICTIONS, WEIGHTS = "record.json", "predictions.json", "weights.safetensors"
 
 
+class Seen(TypedDict):
+    """What a model was trained or validated on."""
+
+    patients: list[str]
+    bags: list[str]  # digests of the features
+
+
 class Record(TypedDict):
     hash: str
     identity: dict[str, Any]
-    label: str
+    title: str
     encoder: str
     in_dim: int
+    unit: str
     task: dict[str, Any]  # class names or time bins
-    seen_patients: list[str]  # of the training and validation parts
+    seen: Seen
     curves: list[dict[str, float | None]]
     best_epoch: int
     metrics: dict[str, float | None]  # None where undefined
     tested: int
+    cluster_sizes: list[list[int]]  # of some test bags; empty for a method without clusters
     parameters: int
     started: float
     seconds: float
@@ -79,7 +88,12 @@ class Records:
         return (self.folder / name).exists()
 
     def discard(self, name: str) -> None:
-        shutil.rmtree(self.folder / name)
+        remove(self.folder / name)
+
+    def copy_from(self, other: "Records", name: str) -> None:
+        self.folder.mkdir(exist_ok=True)
+        with published(self.folder / name) as draft:
+            shutil.copytree(other.folder / name, draft)
 
     def predictions(self, name: str) -> dict[str, list[Any]]:
         return json.loads((self.folder / name / PREDICTIONS).read_bytes())

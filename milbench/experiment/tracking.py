@@ -47,10 +47,10 @@ class Tracker:
             mend = "" if uri else " Delete that file: it is rebuilt from the records."
             raise InputError(f"MLflow cannot use {self._describe(error)}.{mend}") from None
 
-    def log_trial(self, name: str) -> None:
+    def log_trial(self, trial: Planned) -> None:
         with self._guarded():
             if not self.broken:
-                self._log_trial(next(trial for trial in self.manifest["trials"] if trial["hash"] == name))
+                self._log_trial(trial)
 
     def finish(self, tables: Sequence[Path], means: dict[str, float], complete: bool) -> None:
         """Adds the trials that are missing, marks those that the table no longer uses, and stores the tables."""
@@ -122,10 +122,11 @@ class Tracker:
             IN_TABLE_TAG: "True",
             "simulated": str(self.manifest["simulated"]),
         }
-        title = f"{trial['aggregator']} fold {trial['fold']} seed {trial['seed']}"
+        title = f"{record['title']} fold {trial['fold']} seed {trial['seed']}"
         run_id = self.client.create_run(self.experiment_id, int(record["started"] * 1000), tags, title).info.run_id
         params = {key: identity[key] for key in ("aggregator", "task", "fold", "seed", "selection", "device")}
-        params |= {"label": trial["aggregator"], "features": trial["features"]}
+        params |= {"label": trial["aggregator"], "features": trial["features"], "cohort": trial["cohort"]}
+        params |= {key: identity[key] for key in ("parent", "draw") if key in identity}
         params |= {f"{part}.{key}": value for part in ("settings", "train") for key, value in identity[part].items()}
         metrics = [
             (key, value, epoch) for epoch, curve in enumerate(record["curves"], 1) for key, value in curve.items()

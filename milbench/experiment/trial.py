@@ -1,111 +1,104 @@
 """One trial, as a plain function that runs the same with or without Ray."""
 
-import traceback
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
-
-from safetensors.torch import save
-
-from milbench.core import Aggregator, Outcome
-from milbench.data.cohort import Cohort
+from milbench.core import Aggregator, Outcome, Task
 from milbench.data.dataset import BagDataset, Standardisation
-from milbench.data.splits import Fold
-from milbench.data.store import FeatureStore
-from milbench.experiment.plan import Trial
-from milbench.experiment.records import Record, Records
+from milbench.experiment.job import Job, OnEpoch
+from milbench.experiment.plan import SOURCE, Trial
+from milbench.experiment.records import Record, Records, Seen
+from milbench.experiment.trained import pack_weights, restore, whole_record
 from milbench.experiment.usage import Usage, versions
-from milbench.files import digest, write_text
-from milbench.registry import Registry
-from milbench.registry.fingerprint import fingerprint
+from milbench.files import digest
+from milbench.training.adaptation import ready_for_adaptation
+from milbench.training.checkpoint import Checkpoint
+from milbench.training.cluster_use import cluster_sizes
 from milbench.training.feed import Feed
 from milbench.training.runtime import isolated
-from milbench.training.trainer import train
+from milbench.training.trainer import History, train
 
 
-@dataclass(frozen=True)
-class Job:
-    """What all trials of a run share."""
+class TrialData:
+    def __init__(self, job: Job, trial: Trial) -> None:
+        self.cohort, self.encoder = job.cohorts[trial.cohort], trial.planned["features"]
+        self.device = trial.identity["device"]
+        self.slides = job.store.open(self.cohort.encoders[self.encoder])
+        self.standardisation: Standardisation | None = None
 
-    cohort: Cohort
-    folds: dict[int, Fold]
-    store: FeatureStore
-    plugins: list[Path]
-    script_classes: dict[str, type[Aggregator]]  # those of the user's own program, which no worker can look up
-    out: Path
+    def part(self, indices: list[int]) -> tuple[BagDataset, list[Outcome]]:
+        samples = [self.cohort.samples[index] for index in indices]
+        bags = [[self.slides[slide] for slide in sample.slides] for sample in samples]
+        dataset = BagDataset(bags, self.device, standardisation=self.standardisation)
+        return dataset, [sample.outcome for sample in samples]
 
-
-def attempt(job: Job, trial: Trial, on_epoch: Callable[[int], None]) -> str:
-    """Runs a trial. If it fails, gives the cause and where its log is."""
-    log = job.out / "logs" / f"{trial.hash}.log"
-    try:
-        run_trial(job, trial, on_epoch)
-    except Exception as error:
-        log.parent.mkdir(exist_ok=True)
-        write_text(log, f"{trial}\n{traceback.format_exc()}")
-        return f"{type(error).__name__}: {str(error).partition(chr(10))[0]} (log: {log})"
-    log.unlink(missing_ok=True)
-    return ""
+    def seen(self, indices: list[int], earlier: Seen | None) -> Seen:
+        samples = [self.cohort.samples[index] for index in indices]
+        surveyed = self.cohort.encoders[self.encoder]
+        bags = {surveyed[slide].facts.features_digest for sample in samples for slide in sample.slides}
+        return Seen(
+            patients=sorted({sample.patient for sample in samples}.union(earlier["patients"] if earlier else ())),
+            bags=sorted(bags.union(earlier["bags"] if earlier else ())),
+        )
 
 
-def run_trial(job: Job, trial: Trial, on_epoch: Callable[[int], None]) -> None:
-    cohort, fold, identity = job.cohort, job.folds[trial.fold], trial.identity
-    device, seed = identity["device"], int(digest([trial.seed, trial.fold])[:8], 16)
-    cls = _aggregator_class(job, trial)
-    slides = job.store.open(cohort.encoders[trial.encoder])
-
-    def part(indices: list[int], standardisation: Standardisation | None) -> tuple[BagDataset, list[Outcome]]:
-        samples = [cohort.samples[index] for index in indices]
-        bags = [[slides[slide] for slide in sample.slides] for sample in samples]
-        return BagDataset(bags, device, standardisation=standardisation), [sample.outcome for sample in samples]
-
-    usage = Usage(device)
-    with isolated(seed, identity["threads"], device):
-        standardisation = Standardisation.fit(part(fold.train, None)[0]) if identity["standardize"] else None
-        training = part(fold.train, standardisation)
-        task = cohort.task.fit(training[1])
-        model = cls(cohort.width(trial.encoder), task, **trial.settings).to(device)
-        model.prepare(training[0])
-        if identity["selection"] == "best_test_score":
-            validation, select_by = part(fold.test, standardisation), task.headline
+def run_trial(job: Job, trial: Trial, on_epoch: OnEpoch) -> None:
+    identity, parts, data = trial.identity, trial.parts, TrialData(job, trial)
+    seed = int(digest([identity["seed"], identity["fold"], identity.get("draw")])[:8], 16)
+    cls, usage = job.aggregator_class(trial), Usage(data.device)
+    checkpoint = Checkpoint(job.out / "checkpoints" / trial.hash, job.checkpoint_seconds, data.device)
+    parent = restore(job.out, whole_record(job.out, trial.parent), cls, data.device) if trial.parent else None
+    history = History()
+    with isolated(seed, identity["threads"], data.device):
+        if parent is None:
+            model, task = fresh_model(cls, trial, data)
+            by_test = identity["selection"] == "best_test_score"
+            training, validation = data.part(parts.train), data.part(parts.test if by_test else parts.val)
+            model.prepare(training[0])
+            select_by = task.headline if by_test else None
+            history = train(model, task, trial.recipe, training, validation, seed, select_by, on_epoch, checkpoint)
         else:
-            validation, select_by = part(fold.val, standardisation), None
-        history = train(model, task, trial.recipe, training, validation, seed, select_by, on_epoch)
-        test_bags, outcomes = part(fold.test, standardisation)
+            model, data.standardisation = parent.module, parent.standardisation
+            if trial.kind == "adapt":
+                shots = data.part(parts.train)
+                task = data.cohort.task.fit(shots[1])
+                learner = ready_for_adaptation(model, task, shots[0])
+                history = train(learner, task, trial.recipe, shots, None, seed, None, on_epoch, checkpoint)
+            else:
+                source = job.cohorts[SOURCE]
+                task = source.task.fit([source.samples[index].outcome for index in job.folds[parts.number].train])
+        test_bags, outcomes = data.part(parts.test)
         predictions = task.predict(Feed(model, test_bags, trial.recipe.precision).logits())
+        clusters = cluster_sizes(model, test_bags)
 
-    weights = {f"model.{name}": tensor for name, tensor in model.state_dict().items()}
-    if standardisation:
-        weights |= {f"standardisation.{name}": tensor for name, tensor in standardisation._asdict().items()}
     record = Record(
         hash=trial.hash,
         identity=identity,
-        label=trial.label,
-        encoder=trial.encoder,
-        in_dim=cohort.width(trial.encoder),
+        title=trial.title,
+        encoder=data.encoder,
+        in_dim=data.cohort.width(data.encoder),
+        unit=data.cohort.unit,
         task=task.state(),
-        seen_patients=sorted({cohort.samples[index].patient for index in fold.train + fold.val}),
+        seen=data.seen(parts.train + parts.val, parent.record["seen"] if parent else None),
         curves=[dict(curve) for curve in history.curves],
         best_epoch=history.best_epoch,
         tested=len(outcomes),
+        cluster_sizes=clusters,
         parameters=sum(parameter.numel() for parameter in model.parameters()),
         started=usage.started,
-        seconds=usage.seconds(),
+        seconds=usage.seconds() + checkpoint.earlier_seconds,
         peak_memory=usage.peak_memory(),
         metrics=dict(task.metrics(outcomes, predictions)),
         versions=versions(),
     )
-    tested = [cohort.samples[index] for index in fold.test]
+    tested = [data.cohort.samples[index] for index in parts.test]
     names = {"id": [sample.id for sample in tested], "patient": [sample.patient for sample in tested]}
-    # Copies, since safetensors refuses weights that share memory.
-    stored = save({name: tensor.to("cpu", copy=True).contiguous() for name, tensor in weights.items()})
-    Records(job.out).write(record, names | task.columns(outcomes, predictions), stored)
+    weights = b"" if trial.kind == "score" else pack_weights(model, data.standardisation)
+    Records(job.out).write(record, names | task.columns(outcomes, predictions), weights)
+    checkpoint.path.unlink(missing_ok=True)
 
 
-def _aggregator_class(job: Job, trial: Trial) -> type[Aggregator]:
-    if trial.name in job.script_classes:
-        return job.script_classes[trial.name]
-    cls = Registry(job.plugins).get(trial.name)
-    if fingerprint(cls) != trial.identity["code"]:
-        raise RuntimeError("the code was edited during the run; run the command again")
-    return cls
+def fresh_model(cls: type[Aggregator], trial: Trial, data: TrialData) -> tuple[Aggregator, Task]:
+    """Fits all that precedes the model, on the training part alone."""
+    bags, outcomes = data.part(trial.parts.train)
+    if trial.identity["standardize"]:
+        data.standardisation = Standardisation.fit(bags)
+    task = data.cohort.task.fit(outcomes)
+    return cls(data.cohort.width(data.encoder), task, **trial.identity["settings"]).to(data.device), task

@@ -18,7 +18,13 @@ PACKAGE = Path(__file__).parent.parent
 LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
 SHARED_CODE = {
     "task": ["core/bag.py", "core/task.py", "tasks/*.py"],
-    "trainer": ["core/aggregator.py", "training/*.py", "data/dataset.py", "experiment/trial.py"],
+    "trainer": [
+        "core/aggregator.py",
+        "training/*.py",
+        "data/dataset.py",
+        "experiment/trial.py",
+        "experiment/trained.py",
+    ],
 }
 
 

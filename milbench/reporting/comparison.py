@@ -7,8 +7,8 @@ from statistics import fmean, stdev
 from typing import Any
 
 from milbench.errors import count
+from milbench.experiment.cells import Cell
 from milbench.experiment.manifest import Manifest, Planned
-from milbench.experiment.records import Record
 
 DIGITS = 3
 METRIC_NAMES = {
@@ -28,6 +28,7 @@ class Score:
     mean: float | None
     sd: float | None
     defined: int  # the trials that it averages
+    trials: int  # those that finished
     best: bool = False
 
 
@@ -70,23 +71,36 @@ class Comparison:
         ]
 
 
-def compare(manifest: Manifest, trials: Sequence[tuple[Planned, Record | None]]) -> Comparison:
-    grouped: dict[tuple[str, str], list[Record | None]] = defaultdict(list)
-    for trial, record in trials:
-        grouped[trial["features"], trial["aggregator"]].append(record)
-    metrics = next((list(record["metrics"]) for _, record in trials if record), [])
+def column_of(planned: Planned, metric: str) -> str:
+    return f"{planned['cohort']}/{metric}" if planned["cohort"] else metric
+
+
+def column_title(column: str) -> str:
+    cohort, _, metric = column.rpartition("/")
+    return f"{cohort}: " * bool(cohort) + METRIC_NAMES[metric]
+
+
+def compare(manifest: Manifest, cells: Sequence[Cell]) -> Comparison:
+    grouped: dict[tuple[str, str], list[Cell]] = defaultdict(list)
+    for cell in cells:
+        grouped[cell.planned["features"], cell.planned["aggregator"]].append(cell)
+    ordered = sorted(cells, key=lambda cell: bool(cell.planned["cohort"]))
+    metrics = list(
+        dict.fromkeys(column_of(p, metric) for p, record in ordered if record for metric in record["metrics"])
+    )
     rows = [_row(*key, records, metrics) for key, records in grouped.items()]
     for features in {row.features for row in rows}:
         _mark_best([row for row in rows if row.features == features], metrics)
 
-    seeds = len({trial["seed"] for trial, _ in trials})
+    seeds, draws = (len({cell.planned.get(key) for cell in cells}) for key in ("seed", "draw"))
+    repeats = count(seeds, "seed") + (f" × {count(draws, 'draw')}" if draws > 1 else "")
     notes = [
-        f"Mean ± SD over {count(len(manifest['folds']), 'fold')} × {count(seeds, 'seed')}; the best mean is in bold.",
+        f"Mean ± SD over {count(len(manifest['folds']), 'fold')} × {repeats}; the best mean is in bold.",
         *manifest["notes"],
     ]
     if any(row.undertrained for row in rows):
         notes.append(f"{UNDERTRAINED} Possibly undertrained: in most trials the best epoch was the last.")
-    if any(score.defined < row.finished for row in rows for score in row.scores.values()):
+    if any(score.defined < score.trials for row in rows for score in row.scores.values()):
         notes.append("Where a score is undefined in some trials, its cell says how many trials it averages.")
     if any(row.finished < row.planned for row in rows):
         notes.append("An incomplete row lacks trials that failed or have not run, and is not ranked.")
@@ -95,16 +109,20 @@ def compare(manifest: Manifest, trials: Sequence[tuple[Planned, Record | None]])
     return Comparison(title, metrics, rows, notes, facts)
 
 
-def _row(features: str, aggregator: str, planned: Sequence[Record | None], metrics: Sequence[str]) -> Row:
-    records = [record for record in planned if record]
+def _row(features: str, aggregator: str, cells: Sequence[Cell], metrics: Sequence[str]) -> Row:
+    finished = [(planned, record) for planned, record in cells if record]
+    found: dict[str, list[float | None]] = defaultdict(list)
+    for planned, record in finished:
+        for metric, value in record["metrics"].items():
+            found[column_of(planned, metric)].append(value)
     scores = {}
     for metric in metrics:
-        values = [value for record in records if (value := record["metrics"][metric]) is not None]
-        scores[metric] = Score(
-            fmean(values) if values else None, stdev(values) if len(values) > 1 else None, len(values)
-        )
-    ended_best = sum(record["best_epoch"] == len(record["curves"]) for record in records)
-    return Row(features, aggregator, scores, len(planned), len(records), 2 * ended_best > len(records))
+        values = [value for value in found[metric] if value is not None]
+        sd = stdev(values) if len(values) > 1 else None
+        scores[metric] = Score(fmean(values) if values else None, sd, len(values), len(found[metric]))
+    selected = [record for planned, record in finished if planned["trained"] == planned["hash"]]
+    ended_best = sum(record["best_epoch"] == len(record["curves"]) for record in selected)
+    return Row(features, aggregator, scores, len(cells), len(finished), 2 * ended_best > len(selected))
 
 
 def _mark_best(rows: Sequence[Row], metrics: Sequence[str]) -> None:

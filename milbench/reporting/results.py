@@ -2,16 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import pandas as pd
 
+from milbench.experiment.cells import Cell, fill_cells
 from milbench.experiment.manifest import Manifest, Planned
 from milbench.experiment.records import Record, Records
-from milbench.reporting.comparison import Comparison, compare
-
-KEYS = ["features", "aggregator", "fold", "seed"]
+from milbench.reporting.comparison import Comparison, column_of, compare
 
 
 @dataclass
@@ -22,22 +21,21 @@ class Results:
     manifest: Manifest
 
     @cached_property
-    def trials(self) -> list[tuple[Planned, Record | None]]:
-        records = Records(self.out)
-        return [(trial, records.read(trial["hash"])) for trial in self.manifest["trials"]]
+    def cells(self) -> list[Cell]:
+        return fill_cells(self.manifest["trials"], cache(Records(self.out).read))
 
     @cached_property
     def finished(self) -> list[tuple[Planned, Record]]:
-        return [(trial, record) for trial, record in self.trials if record]
+        return [(planned, record) for planned, record in self.cells if record]
 
     @property
     def complete(self) -> bool:
-        """False if a planned trial failed or has not run."""
-        return len(self.finished) == len(self.trials)
+        """False if a trial that the table needs failed or has not run."""
+        return len(self.finished) == len(self.cells)
 
     @cached_property
     def comparison(self) -> Comparison:
-        return compare(self.manifest, self.trials)
+        return compare(self.manifest, self.cells)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -46,28 +44,55 @@ class Results:
     @cached_property
     def scores(self) -> pd.DataFrame:
         rows = [
-            (*_keys(trial).values(), metric, math.nan if value is None else value, record["tested"])
-            for trial, record in self.finished
+            (*self._keys(planned), column_of(planned, metric), math.nan if value is None else value, record["tested"])
+            for planned, record in self.finished
             for metric, value in record["metrics"].items()
         ]
-        return pd.DataFrame(rows, columns=[*KEYS, "metric", "value", "n"])
+        return pd.DataFrame(rows, columns=[*self._key_names, "metric", "value", "n"])
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
-        records = Records(self.out)
-        frames = [pd.DataFrame(_keys(trial) | records.predictions(trial["hash"])) for trial, _ in self.finished]
-        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=[*KEYS, "id", "patient"])
+        return self._predictions(external=False)
+
+    @cached_property
+    def external_predictions(self) -> pd.DataFrame:
+        return self._predictions(external=True)
+
+    @cached_property
+    def tuning(self) -> pd.DataFrame:
+        """The value that each fold and seed of a tuned row chose."""
+        rows = [
+            (*self._keys(planned), setting, value)
+            for planned, _ in self.finished
+            for setting, value in planned["tuned"].items()
+            if not planned["cohort"]
+        ]
+        return pd.DataFrame(rows, columns=[*self._key_names, "setting", "value"], dtype=object)
 
     @cached_property
     def splits(self) -> pd.DataFrame:
         rows = [
-            (int(number), *self.manifest["samples"][index], part)
+            (int(number), *self.manifest["samples"][index][:2], part)
             for number, parts in self.manifest["folds"].items()
             for part, indices in parts.items()
             for index in indices
         ]
         return pd.DataFrame(rows, columns=["fold", "id", "patient", "part"])
 
+    @property
+    def _key_names(self) -> list[str]:
+        return ["features", "aggregator", "fold", "seed"] + ["draw"] * ("fewshot" in self.manifest["benchmark"])
 
-def _keys(trial: Planned) -> dict[str, object]:
-    return {key: value for key, value in trial.items() if key in KEYS}
+    def _keys(self, planned: Planned) -> list[object]:
+        return [planned.get(name) for name in self._key_names]
+
+    def _predictions(self, external: bool) -> pd.DataFrame:
+        records = Records(self.out)
+        columns: dict[str, list[object]] = {name: [] for name in ["cohort"] * external + self._key_names}
+        keys = list(columns)
+        for planned, record in self.finished:
+            if bool(planned["cohort"]) == external:
+                repeated = {name: [planned.get(name)] * record["tested"] for name in keys}
+                for name, values in (repeated | records.predictions(planned["hash"])).items():
+                    columns.setdefault(name, []).extend(values)
+        return pd.DataFrame(columns)

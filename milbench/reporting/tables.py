@@ -5,27 +5,27 @@ from itertools import pairwise
 
 from rich.box import SIMPLE_HEAD
 from rich.console import Group
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from milbench.reporting import escaping
-from milbench.reporting.comparison import DIGITS, METRIC_NAMES, Comparison, Row, Score
+from milbench.reporting.comparison import DIGITS, Comparison, Score, column_title
 
 
-def _cell(row: Row, score: Score) -> str:
+def _cell(score: Score) -> str:
     if score.mean is None:
-        return "undefined" if row.finished else "missing"
+        return "undefined" if score.trials else "missing"
     spread = "" if score.sd is None else f" ± {score.sd:.{DIGITS}f}"
-    partial = f" ({score.defined} of {row.finished})" if score.defined < row.finished else ""
+    partial = f" ({score.defined} of {score.trials})" if score.defined < score.trials else ""
     return f"{score.mean:.{DIGITS}f}{spread}{partial}"
 
 
 def _grid(comparison: Comparison, escape: Callable[[str], str], bold: str) -> list[list[str]]:
     """The header, then the rows. `bold` is a %-format."""
-    header = ["Features", "Aggregator", *(METRIC_NAMES[metric] for metric in comparison.metrics)]
+    header = ["Features", "Aggregator", *(escape(column_title(metric)) for metric in comparison.metrics)]
     return [header] + [
         [escape(row.features), escape(row.title)]
-        + [(bold if score.best else "%s") % escape(_cell(row, score)) for score in row.scores.values()]
+        + [(bold if score.best else "%s") % escape(_cell(score)) for score in row.scores.values()]
         for row in comparison.rows
     ]
 
@@ -65,7 +65,7 @@ def as_latex(comparison: Comparison) -> str:
 
 def for_terminal(comparison: Comparison) -> Group:
     header, *rows = _grid(comparison, str, "\0%s")
-    table = Table(*header, box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table = Table(*(Column(Text(title)) for title in header), box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for column in table.columns:
         column.overflow = "fold"
     for cells in rows:

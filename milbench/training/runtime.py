@@ -15,11 +15,11 @@ from milbench.core.recipe import Precision
 FEWEST_PATCHES_FOR_BFLOAT16 = 256
 
 
-def choose_precision(asked: Precision, device: str, bag_sizes: Sequence[int]) -> Precision:
+def choose_precision(asked: Precision, bfloat16_hardware: bool, bag_sizes: Sequence[int]) -> Precision:
     """A fixed rule, never a timing, so that the same machine always gives the same numbers."""
     if asked != "auto":
         return asked
-    return "bfloat16" if median(bag_sizes) >= FEWEST_PATCHES_FOR_BFLOAT16 and has_bfloat16(device) else "float32"
+    return "bfloat16" if median(bag_sizes) >= FEWEST_PATCHES_FOR_BFLOAT16 and bfloat16_hardware else "float32"
 
 
 def has_bfloat16(device: str) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from milbench.core import Aggregator, Outcome, Recipe, Task
 from milbench.data.dataset import BagDataset
+from milbench.training.checkpoint import Checkpoint
 from milbench.training.feed import Diverged, Feed
 from milbench.training.schedule import learning_rate
 from milbench.training.step import Stepper
@@ -20,6 +21,7 @@ from milbench.training.step import Stepper
 class History:
     curves: list[dict[str, float]] = field(default_factory=list)  # one entry per epoch
     best_epoch: int = 0  # counted from 1
+    lowest: float = math.inf  # what that epoch was chosen by
 
 
 def train(
@@ -27,39 +29,54 @@ def train(
     task: Task,
     recipe: Recipe,
     training: tuple[BagDataset, Sequence[Outcome]],
-    validation: tuple[BagDataset, Sequence[Outcome]],
+    validation: tuple[BagDataset, Sequence[Outcome]] | None,
     seed: int,
     select_by: str | None = None,
     on_epoch: Callable[[int], None] | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> History:
-    """Leaves in `model` the weights of the epoch with the lowest validation loss, or the highest `select_by` metric."""
-    feed, held_out = Feed(model, training[0], recipe.precision), Feed(model, validation[0], recipe.precision)
+    """Leaves in `model` the epoch of lowest validation loss, or highest `select_by`; without validation, the last."""
     targets = [task.target(outcome) for outcome in training[1]]
-    stepper = Stepper(feed, targets, recipe)
-    # Not torch's generator, so that all methods see the bags in the same order.
-    rng = np.random.default_rng(seed)
-    history, lowest = History(), math.inf
+    stepper = Stepper(Feed(model, training[0], recipe.precision), targets, recipe)
+    held_out = Feed(model, validation[0], recipe.precision) if validation else None
+    history = History()
     best_weights: dict[str, Tensor] = {}
-    for epoch in range(recipe.epochs):
-        order = _epoch_order(training[1], recipe.balance, rng)
+    if checkpoint and (saved := checkpoint.restore()):
+        model.load_state_dict(saved["model"])
+        stepper.optimizer.load_state_dict(saved["optimizer"])
+        history, best_weights = History(**saved["history"]), saved["best"]
+    while not _is_over(history, recipe):
+        epoch = len(history.curves)
+        # Not torch's generator, so that all methods see the bags in the same order.
+        order = _epoch_order(training[1], recipe.balance, np.random.default_rng([seed, epoch]))
         curve = _train_epoch(stepper, order, epoch)
-        logits = held_out.logits()
-        losses = [task.target(outcome).loss(row) for outcome, row in zip(validation[1], logits, strict=True)]
-        criterion = curve["val_loss"] = torch.stack(losses).mean().item()
-        if select_by:
-            curve[f"val_{select_by}"] = task.metrics(validation[1], task.predict(logits))[select_by]
-            criterion = -curve[f"val_{select_by}"]
+        criterion = -float(epoch)
+        if held_out and validation:
+            curve |= _validate(held_out.logits(), validation[1], task, select_by)
+            criterion = -curve[f"val_{select_by}"] if select_by else curve["val_loss"]
         history.curves.append(curve)
-        if criterion < lowest or not best_weights:
-            lowest, history.best_epoch = math.inf if math.isnan(criterion) else criterion, epoch + 1
+        if criterion < history.lowest or not best_weights:
+            history.lowest, history.best_epoch = math.inf if math.isnan(criterion) else criterion, epoch + 1
             best_weights = {name: weight.clone() for name, weight in model.state_dict().items()}
+        if checkpoint and checkpoint.due():
+            states = {"model": model.state_dict(), "optimizer": stepper.optimizer.state_dict()}
+            checkpoint.save(states | {"history": asdict(history), "best": best_weights})
         if on_epoch:
             on_epoch(epoch + 1)
-        stale = epoch + 1 - history.best_epoch
-        if recipe.patience and stale >= recipe.patience and epoch + 1 >= recipe.min_share * recipe.epochs:
-            break
     model.load_state_dict(best_weights)
     return history
+
+
+def _is_over(history: History, recipe: Recipe) -> bool:
+    epochs = len(history.curves)
+    stale = recipe.patience is not None and epochs - history.best_epoch >= recipe.patience
+    return epochs >= recipe.epochs or (stale and epochs >= recipe.min_share * recipe.epochs)
+
+
+def _validate(logits: Tensor, outcomes: Sequence[Outcome], task: Task, metric: str | None) -> dict[str, float]:
+    losses = [task.target(outcome).loss(row) for outcome, row in zip(outcomes, logits, strict=True)]
+    scores = {"val_loss": torch.stack(losses).mean().item()}
+    return scores | ({f"val_{metric}": task.metrics(outcomes, task.predict(logits))[metric]} if metric else {})
 
 
 def _epoch_order(outcomes: Sequence[Outcome], balance: bool, rng: np.random.Generator) -> list[int]:

@@ -42,17 +42,11 @@ def test_patch_order_does_not_matter():
     torch.testing.assert_close(forwards.scores, backwards.scores.flip(0))
 
 
-def test_adapts_the_classifier_and_the_latents():
+def test_adapts_only_the_classifier():
     model = small(Classification(2))
     moving = set(model.adapt(Classification(5)))
     names = {name for name, p in model.named_parameters() if p in moving}
-    assert names == {
-        "classifier.weight",
-        "classifier.bias",
-        "blocks.0.latent",
-        "blocks.1.latent",
-        "pool_query",
-    }
+    assert names == {"classifier.weight", "classifier.bias"}
     assert model(Bag(torch.randn(7, 12))).logits.shape == (5,)
 
 

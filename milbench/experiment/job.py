@@ -1,0 +1,69 @@
+"""What the trials of a run share, and what becomes of one that fails."""
+
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from milbench.core import Aggregator
+from milbench.data.cohort import Cohort
+from milbench.data.splits import Fold
+from milbench.data.store import FeatureStore
+from milbench.experiment.plan import Trial
+from milbench.files import write_text
+from milbench.registry import Registry
+from milbench.registry.fingerprint import fingerprint
+
+OnEpoch = Callable[[int], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    cohorts: dict[str, Cohort]
+    folds: dict[int, Fold]  # of the cohort that is trained on
+    store: FeatureStore
+    plugins: list[Path]
+    script_classes: dict[str, type[Aggregator]]  # those of the user's own program, which no worker can look up
+    out: Path
+    checkpoint_seconds: float
+
+    def aggregator_class(self, trial: Trial) -> type[Aggregator]:
+        name = trial.identity["aggregator"]
+        if name in self.script_classes:
+            return self.script_classes[name]
+        cls = Registry(self.plugins).get(name)
+        if fingerprint(cls) != trial.identity["code"]:
+            raise RuntimeError("the worker's code is not the planned one: it was edited, or differs between nodes")
+        return cls
+
+
+class Failure(NamedTuple):
+    message: str
+    gpu_memory: bool = False  # it may pass with the whole card
+
+
+def log_failure(out: Path, trial: Trial, cause: str, details: str, gpu_memory: bool = False) -> Failure:
+    log = log_path(out, trial)
+    with suppress(OSError):  # a full disk may be the very cause
+        log.parent.mkdir(exist_ok=True)
+        write_text(log, f"{trial}\n{details}\n")
+        cause += f" (log: {log})"
+    return Failure(cause, gpu_memory)
+
+
+def log_path(out: Path, trial: Trial) -> Path:
+    return out / "logs" / f"{trial.hash}.log"
+
+
+def attempt(run: Callable[[Job, Trial, OnEpoch], None], job: Job, trial: Trial, on_epoch: OnEpoch) -> Failure | None:
+    try:
+        run(job, trial, on_epoch)
+    except (Exception, SystemExit) as error:
+        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+        return log_failure(job.out, trial, cause, traceback.format_exc(), isinstance(error, torch.OutOfMemoryError))
+    log_path(job.out, trial).unlink(missing_ok=True)
+    return None
