@@ -13,6 +13,8 @@ data:
   allow_missing: 3  # slides without HIPT features
 splits: {files: tcga_blca/splits}  # they list patients, and their val column is the test part
 seeds: [0]
+reference: ptcmil
+quoted: quoted/blca.csv
 aggregators:
   - mean
   - abmil

@@ -13,6 +13,8 @@ data:
   allow_missing: 110  # 90 slides without HIPT features, 20 without an outcome
 splits: {files: tcga_brca/splits}  # they list patients, and their val column is the test part
 seeds: [0]
+reference: ptcmil
+quoted: quoted/brca.csv
 aggregators:
   - mean
   - abmil

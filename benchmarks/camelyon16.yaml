@@ -12,6 +12,8 @@ data:
   allow_missing: 1  # test_075 is in the splits but not in the table
 splits: {files: camelyon16/splits}
 seeds: [0]
+reference: ptcmil
+quoted: quoted/camelyon16.csv
 aggregators:
   - mean
   - abmil

@@ -13,6 +13,8 @@ data:
   allow_missing: 33  # 11 slides without HIPT features, 20 without an outcome, 2 split ids without a row
 splits: {files: tcga_crc/splits}  # they list patients, and their val column is the test part
 seeds: [0]
+reference: ptcmil
+quoted: quoted/crc.csv
 aggregators:
   - mean
   - abmil

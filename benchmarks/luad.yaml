@@ -13,6 +13,8 @@ data:
   allow_missing: 58  # 14 slides without HIPT features, 44 without a flag
 splits: {files: tcga_luad/splits}  # they list patients, and their val column is the test part
 seeds: [0]
+reference: ptcmil
+quoted: quoted/luad.csv
 aggregators:
   - mean
   - abmil

@@ -13,6 +13,8 @@ data:
   allow_missing: 43      # slides without HIPT features
 splits: {folds: 5, by: patient}  # the paper's split files share patients between parts
 seeds: [0]
+reference: ptcmil
+quoted: quoted/nsclc.csv
 aggregators:
   - mean
   - abmil

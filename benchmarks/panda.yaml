@@ -13,6 +13,8 @@ data:
   allow_missing: 1  # one id of the split is not in the table
 splits: {files: panda/splits}
 seeds: [0]
+reference: ptcmil
+quoted: quoted/panda.csv
 aggregators:
   - mean
   - abmil
