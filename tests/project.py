@@ -89,3 +89,28 @@ class Project:
 
     def weights(self, name, out="out"):
         return load_file(self.folder / out / "trials" / name / "weights.safetensors")
+
+
+def mlflow_client(store):
+    from mlflow import MlflowClient
+
+    return MlflowClient(store if isinstance(store, str) else f"sqlite:///{store / 'mlflow.db'}")
+
+
+def tracked_runs(store):
+    """The parents and the children, from an output folder or an address."""
+    client = mlflow_client(store)
+    runs = client.search_runs(
+        [experiment.experiment_id for experiment in client.search_experiments()], max_results=5000
+    )
+    return [[run for run in runs if ("mlflow.parentRunId" in run.data.tags) == child] for child in (False, True)]
+
+
+def install_package(folder, name, source):
+    """What pip leaves for a package with one aggregator. Gives the folder to put on the import path."""
+    metadata = folder / f"{name}-1.0.dist-info"
+    metadata.mkdir(parents=True)
+    (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+    (metadata / "entry_points.txt").write_text(f"[milbench.aggregators]\n{name} = {name}:MyPool\n")
+    (folder / f"{name}.py").write_text(source)
+    return folder

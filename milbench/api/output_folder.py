@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from milbench.errors import InputError, some
-from milbench.experiment.manifest import MANIFEST
+from milbench.experiment.manifest import MANIFEST, stored_manifest
 from milbench.files import remove
 from milbench.reporting.write import RESULT_FILES
 
@@ -22,6 +22,7 @@ def claimed(out: Path) -> Iterator[None]:
     ours = (out / MANIFEST).exists() or (out / "trials").is_dir()
     if not ours and (foreign := [name for name in RESULT_FILES if (out / name).exists()]):
         raise InputError(f"{out} holds {some(foreign)}, which a run would overwrite. Choose another --out.")
+    stored_manifest(out)  # a damaged one may be replaced, but not that of a newer format
     try:
         out.mkdir(parents=True, exist_ok=True)
         lock = (out / ".lock").open("w")

@@ -83,12 +83,16 @@ def check(file: File, data: Data = None, overrides: Set = None) -> None:
 
 
 @app.command()
-def report(folder: Annotated[Path, Argument(help="A run's output folder.")], tracking_uri: TrackingUri = None) -> None:
-    """Write a run's tables again from its records, without training."""
+def report(
+    runs: Annotated[list[str] | None, Argument(help="Runs' output folders, or benchmarks in the MLflow store.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where a joint table goes. [default: results]")] = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Write a run's tables again, or lay several runs side by side. It trains nothing."""
     with exit_status():
         from milbench.cli.display import show_results
 
-        raise Exit(show_results(milbench.report(folder, tracking_uri=tracking_uri)))
+        raise Exit(show_results(milbench.report(*runs or (), tracking_uri=tracking_uri, out=out)))
 
 
 @app.command("list")

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from milbench.reporting.results import Results
+from milbench.reporting.side_by_side import SideBySide
 from milbench.reporting.tables import for_terminal
 
 PIPED_WIDTH = 160
@@ -20,9 +21,16 @@ def stdout() -> Console:
     return console
 
 
-def show_results(results: Results) -> int:
+def show_results(results: Results | SideBySide) -> int:
     """Gives the exit status."""
-    stdout().print("", for_terminal(results.comparison))
+    if isinstance(results, SideBySide):
+        header, *rows = results.grid(str, "%s")
+        table = Table(*(Column(title, overflow="fold") for title in header), box=SIMPLE_HEAD)
+        for cells in rows:
+            table.add_row(*cells)
+        stdout().print(table, *results.notes, sep="\n")
+    else:
+        stdout().print("", for_terminal(results.comparison))
     print(f"\nResults are in {results.out}")
     return 0 if results.complete else 1
 

@@ -2,10 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from milbench.errors import InputError
 from milbench.experiment.records import FORMAT, check_format
+from milbench.files import digest
 
 MANIFEST = "run.json"
 
@@ -55,21 +56,25 @@ class Manifest(TypedDict):
 
 
 def manifest_file(manifest: Manifest) -> dict[str, str]:
-    return {MANIFEST: json.dumps({"format": FORMAT, **manifest}, default=repr)}
+    return {MANIFEST: json.dumps({"format": FORMAT, "checksum": digest(manifest), **manifest}, default=repr)}
+
+
+def stored_manifest(out: Path) -> Manifest | None:
+    """None if it is absent or damaged."""
+    try:
+        stored = json.loads((out / MANIFEST).read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+    if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
+        return None
+    check_format(stored, out / MANIFEST)
+    del stored["format"]
+    return cast(Manifest, stored) if stored.pop("checksum", None) == digest(stored) else None
 
 
 def read_manifest(out: Path) -> Manifest:
-    path = out / MANIFEST
-    if not path.is_file():
+    if not (out / MANIFEST).is_file():
         raise InputError(f"{out} is not the output folder of a run: it has no {MANIFEST}.")
-    damaged = f"{path} is damaged. Run the benchmark again: finished trials are kept."
-    try:
-        stored = json.loads(path.read_bytes())
-    except ValueError:
-        stored = None
-    if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
-        raise InputError(damaged)
-    check_format(stored, path)
-    if not stored.keys() >= Manifest.__required_keys__:
-        raise InputError(damaged)
-    return stored  # type: ignore[return-value]
+    if (manifest := stored_manifest(out)) is None:
+        raise InputError(f"{out / MANIFEST} is damaged. Run the benchmark again: finished trials are kept.")
+    return manifest

@@ -4,14 +4,17 @@ import logging
 import os
 import re
 import sqlite3
+import zlib
+from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from textwrap import wrap
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from milbench.console import warn
-from milbench.errors import InputError
+from milbench.errors import InputError, suggest
 from milbench.experiment.manifest import Manifest, Planned
 from milbench.experiment.records import Records
 
@@ -24,10 +27,67 @@ OFFLINE = {
 # By default one call to a dead server blocks for minutes.
 IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
 BENCHMARK_TAG, TRIAL_TAG, IN_TABLE_TAG = "milbench.benchmark", "milbench.trial", "milbench.in_table"
+SUMMARY_TAG = "milbench.summary"
+TAG_LENGTH = 5000
+PAGE = 500
 
 
 def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)\S*@", "", text)
+    return re.sub(r"(?<=://)\S*@|[?&]\w*(password|pwd|token|secret|key)\w*=[^&\s/]*", "", text, flags=re.IGNORECASE)
+
+
+def _client(uri: str) -> Any:
+    os.environ.update(OFFLINE)
+    for name, value in IMPATIENT.items():
+        os.environ.setdefault(name, value)
+    from mlflow import MlflowClient
+
+    # Their messages quote the address, which may hold a password.
+    os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"
+    for library in ("mlflow", "urllib3"):
+        logging.getLogger(library).setLevel(logging.ERROR)
+    return MlflowClient(uri, registry_uri=uri)
+
+
+def _search(client: Any, experiments: list[str], condition: str) -> Iterator[Any]:
+    token = None
+    while True:
+        page = client.search_runs(experiments, condition, max_results=PAGE, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
+def _describe(uri: str, error: Exception) -> str:
+    return f"{without_credentials(uri)}: {without_credentials(str(error).partition(chr(10))[0])[:200]}"
+
+
+def stored_summaries(uri: str, names: Sequence[str]) -> list[str]:
+    """The summary that each named benchmark, or every one, last stored."""
+    if uri.startswith("sqlite:///") and not Path(unquote(uri.removeprefix("sqlite:///"))).is_file():
+        raise InputError(f"There is no MLflow store at {uri}.")
+    try:
+        client = _client(uri)
+        experiments = {found.experiment_id: found.name for found in client.search_experiments(max_results=50_000)}
+        parents = list(_search(client, list(experiments), f"tags.`{SUMMARY_TAG}` != ''"))
+    except Exception as error:
+        raise InputError(f"MLflow cannot use {_describe(uri, error)}.") from None
+    latest = {
+        experiments[run.info.experiment_id]: run.data.tags
+        for run in sorted(parents, key=lambda run: run.info.end_time or 0)
+    }
+    if absent := [name for name in names if name not in latest]:
+        raise InputError(
+            f"'{absent[0]}' is neither a run's folder nor a benchmark in the store. {suggest(absent[0], latest)}"
+        )
+    if not latest:
+        raise InputError(f"{without_credentials(uri)} holds no finished benchmark.")
+    return [
+        bytes.decode(
+            zlib.decompress(b64decode("".join(tags[f"{SUMMARY_TAG}.{n}"] for n in range(int(tags[SUMMARY_TAG])))))
+        )
+        for tags in map(latest.__getitem__, names or sorted(latest))
+    ]
 
 
 class Tracker:
@@ -36,23 +96,22 @@ class Tracker:
     def __init__(self, out: Path, manifest: Manifest, uri: str | None) -> None:
         self.out, self.manifest, self.records, self.uri = out, manifest, Records(out), uri
         self.broken = False
-        os.environ.update(OFFLINE)
-        for name, value in IMPATIENT.items():
-            os.environ.setdefault(name, value)
         try:
             self._connect()
         except InputError:
             raise
         except Exception as error:
             mend = "" if uri else " Delete that file: it is rebuilt from the records."
-            raise InputError(f"MLflow cannot use {self._describe(error)}.{mend}") from None
+            raise InputError(
+                f"MLflow cannot use {_describe(self.uri or str(self.out / 'mlflow.db'), error)}.{mend}"
+            ) from None
 
     def log_trial(self, trial: Planned) -> None:
         with self._guarded():
             if not self.broken:
                 self._log_trial(trial)
 
-    def finish(self, tables: Sequence[Path], means: dict[str, float], complete: bool) -> None:
+    def finish(self, tables: Sequence[Path], means: dict[str, float], summary: str, complete: bool) -> None:
         """Adds the trials that are missing, marks those that the table no longer uses, and stores the tables."""
         with self._guarded():
             if self.broken:
@@ -63,23 +122,27 @@ class Tracker:
             for name, (run_id, in_table) in self.children.items():
                 if in_table != str(name in current):
                     self.client.set_tag(run_id, IN_TABLE_TAG, str(name in current))
-            for path in tables:
-                self.client.log_artifact(self.parent_id, str(path))
-            logged = self.client.get_run(self.parent_id).data.metrics
+            parent = self.client.get_run(self.parent_id)
+            logged = parent.data.metrics
             changed = [(key, value, 0) for key, value in means.items() if logged.get(_safe(key)) != value]
-            self._log(self.parent_id, {}, changed)
+            # In tags, so that the database alone can give the table back.
+            packed = wrap(b64encode(zlib.compress(summary.encode())).decode(), TAG_LENGTH)
+            tags = {f"{SUMMARY_TAG}.{n}": piece for n, piece in enumerate(packed)} | {SUMMARY_TAG: str(len(packed))}
+            self._log(self.parent_id, {}, changed, tags)
+            # The client's own log_artifact remembers where a run's folder was before it moved.
+            from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+            artifacts = get_artifact_repository(parent.info.artifact_uri, tracking_uri=self.client.tracking_uri)
+            for path in tables:
+                artifacts.log_artifact(str(path))
             self.client.set_terminated(self.parent_id, "FINISHED" if complete else "FAILED")
 
     def _connect(self) -> None:
-        from mlflow import MlflowClient
-
-        logging.getLogger("mlflow").setLevel(logging.ERROR)
-        os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # the address may hold a password
         database = self.out / "mlflow.db"
         if not self.uri and database.exists():
             _follow_move(database, self.out / "mlartifacts")
         uri = self.uri or f"sqlite:///{quote(str(database))}"
-        self.client = MlflowClient(uri, registry_uri=uri)
+        self.client = _client(uri)
         name = self.manifest["name"]
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
@@ -90,12 +153,14 @@ class Tracker:
         else:
             self.experiment_id = experiment.experiment_id
         tags = {BENCHMARK_TAG: self.manifest["key"], "simulated": str(self.manifest["simulated"])}
-        parent = next(self._search(f"tags.`{BENCHMARK_TAG}` = '{self.manifest['key']}'"), None)
+        parent = next(
+            _search(self.client, [self.experiment_id], f"tags.`{BENCHMARK_TAG}` = '{self.manifest['key']}'"), None
+        )
         title = f"{name} (simulated)" if self.manifest["simulated"] else name
         parent = parent or self.client.create_run(self.experiment_id, tags=tags, run_name=title)
         self.parent_id = parent.info.run_id
         self.children: dict[str, tuple[str, str]] = {}
-        for run in list(self._search(f"tags.`mlflow.parentRunId` = '{self.parent_id}'")):
+        for run in list(_search(self.client, [self.experiment_id], f"tags.`mlflow.parentRunId` = '{self.parent_id}'")):
             if TRIAL_TAG not in run.data.tags:
                 continue
             if run.info.status == "FINISHED":
@@ -103,14 +168,6 @@ class Tracker:
             else:  # cut off half way
                 self.client.delete_run(run.info.run_id)
         self.broken = False
-
-    def _search(self, condition: str) -> Iterator[Any]:
-        token = None
-        while True:
-            page = self.client.search_runs([self.experiment_id], condition, page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
 
     def _log_trial(self, trial: Planned) -> None:
         if trial["hash"] in self.children or (record := self.records.read(trial["hash"], ())) is None:
@@ -133,12 +190,18 @@ class Tracker:
         ]
         metrics += [(key, value, 0) for key, value in record["metrics"].items()]
         facts = {"best_epoch": record["best_epoch"], "seconds": record["seconds"], "parameters": record["parameters"]}
-        self._log(run_id, params, metrics + [(key, value, 0) for key, value in facts.items()])
+        self._log(run_id, params, metrics + [(key, value, 0) for key, value in facts.items()], {})
         self.client.set_terminated(run_id, end_time=int((record["started"] + record["seconds"]) * 1000))
         self.children[trial["hash"]] = (run_id, "True")
 
-    def _log(self, run_id: str, params: dict[str, Any], metrics: Sequence[tuple[str, float | None, int]]) -> None:
-        from mlflow.entities import Metric, Param
+    def _log(
+        self,
+        run_id: str,
+        params: dict[str, Any],
+        metrics: Sequence[tuple[str, float | None, int]],
+        tags: dict[str, str],
+    ) -> None:
+        from mlflow.entities import Metric, Param, RunTag
         from mlflow.utils.time import get_current_time_millis
 
         now = get_current_time_millis()
@@ -146,6 +209,7 @@ class Tracker:
             run_id,
             [Metric(_safe(key), value, now, step) for key, value, step in metrics if value is not None],
             [Param(_safe(key), str(value)) for key, value in params.items()],
+            [RunTag(*tag) for tag in tags.items()],
             synchronous=True,
         )
 
@@ -155,12 +219,10 @@ class Tracker:
             yield
         except Exception as error:
             if not self.broken:
-                warn(f"MLflow failed at {self._describe(error)}. Nothing is lost: `run` or `report` fills the gap.")
+                warn(
+                    f"MLflow failed at {_describe(self.uri or str(self.out / 'mlflow.db'), error)}. Nothing is lost: `run` or `report` fills the gap."
+                )
             self.broken = True
-
-    def _describe(self, error: Exception) -> str:
-        cause = without_credentials(str(error).partition("\n")[0])[:200]
-        return f"{without_credentials(self.uri or str(self.out / 'mlflow.db'))}: {cause}"
 
 
 def _safe(name: str) -> str:

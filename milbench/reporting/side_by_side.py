@@ -1,0 +1,166 @@
+"""Several runs in one table, with each method's mean rank."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import Any, TypedDict
+
+import pandas as pd
+
+from milbench.errors import InputError, some
+from milbench.reporting import escaping
+from milbench.reporting.comparison import DIGITS, column_title
+from milbench.reporting.write import as_csv
+
+# The first of each is ranked.
+SHOWN = {"classification": ["auc", "accuracy"], "grading": ["kappa"], "survival": ["c_index"]}
+
+
+class RunSummary(TypedDict):
+    """All that this table needs of a run. It holds nothing per patient, and MLflow keeps a copy."""
+
+    name: str
+    task: str
+    notes: list[str]
+    quoted: list[Any]
+    rows: list[dict[str, Any]]  # those of table.csv
+
+
+@dataclass
+class SideBySide:
+    runs: Sequence[RunSummary]
+    out: Path
+
+    def __post_init__(self) -> None:
+        names = [run["name"] for run in self.runs]
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise InputError(f"Two runs are called {some(sorted(twice))}. Give each benchmark its own name.")
+
+    @property
+    def complete(self) -> bool:
+        return all(row["finished"] == row["planned"] for run in self.runs for row in run["rows"])
+
+    @cached_property
+    def _rows(self) -> dict[tuple[str, str], dict[str, dict[str, Any]]]:
+        """By features and aggregator, block by block, then by run."""
+        rows: dict[tuple[str, str], dict[str, dict[str, Any]]] = {}
+        for run in self.runs:
+            for row in run["rows"]:
+                rows.setdefault((row["features"], row["aggregator"]), {})[run["name"]] = row
+        blocks = list(dict.fromkeys(features for features, _ in rows))
+        return dict(sorted(rows.items(), key=lambda item: blocks.index(item[0][0])))
+
+    @cached_property
+    def _columns(self) -> list[tuple[RunSummary, str]]:
+        """An external cohort also shows its accuracy, which is all that a one-class cohort has."""
+        return [
+            (run, column)
+            for run in self.runs
+            for column in (key.removesuffix("_mean") for key in run["rows"][0] if key.endswith("_mean"))
+            if column.rpartition("/")[2] in SHOWN[run["task"]] or column.endswith("/accuracy")
+        ]
+
+    def _comparable(self, run: RunSummary, column: str, features: str) -> dict[str, float]:
+        """The means of a block's complete rows that cover the most trials."""
+        rows = [row for row in run["rows"] if row["features"] == features and row["finished"] == row["planned"]]
+        most = max((row.get(f"{column}_trials", 0) for row in rows), default=0)
+        return {row["aggregator"]: row[f"{column}_mean"] for row in rows if most and row[f"{column}_trials"] == most}
+
+    @cached_property
+    def mean_ranks(self) -> dict[tuple[str, str], float]:
+        """Among the methods that are complete in all of a block's runs, so that every rank has the same rivals."""
+        ranks = {}
+        for features in {features for features, _ in self._rows}:
+            runs = [run for run in self.runs if any(row["features"] == features for row in run["rows"])]
+            means = pd.DataFrame([self._comparable(run, SHOWN[run["task"]][0], features) for run in runs]).dropna(
+                axis=1
+            )
+            ranks |= {(features, name): fmean(own) for name, own in means.rank(axis=1, ascending=False).items()}
+        return ranks
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"features": key[0], "aggregator": key[1]}
+            | {
+                f"{run['name']}/{column}_{part}": found.get(run["name"], {}).get(f"{column}_{part}")
+                for run, column in self._columns
+                for part in ("mean", "sd", "trials")
+            }
+            | {"mean_rank": self.mean_ranks.get(key), "notes": " ".join(self.notes)}
+            for key, found in self._rows.items()
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            "Mean ± SD over each run's trials; the best mean is in bold, and no difference is tested here.",
+            "The mean rank is by AUC, kappa or c-index, among the methods that are complete in every run of a block.",
+            *(f"{run['name']}: {note}" for run in self.runs for note in run["notes"]),
+            *sorted(
+                {f"Quoted figures are from {figure['source']}, not measured here." for figure in self._quoted.values()}
+            ),
+        ]
+
+    @cached_property
+    def _quoted(self) -> dict[tuple[str, ...], Any]:
+        return {
+            (run["name"], figure["features"], figure["aggregator"], figure["metric"]): figure
+            for run in self.runs
+            for figure in run["quoted"]
+            if run["name"] in self._rows.get((figure["features"], figure["aggregator"]), {})
+        }
+
+    def grid(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+        """The header, then the rows. `bold` is a %-format."""
+        titles = [escape(f"{run['name']}: {column_title(column)}") for run, column in self._columns]
+        lines = [["Features", "Aggregator", *titles, "Mean rank"]]
+        for key, found in self._rows.items():
+            cells = []
+            for run, column in self._columns:
+                rivals = {name: round(mean, DIGITS) for name, mean in self._comparable(run, column, key[0]).items()}
+                best = key[1] in rivals and rivals[key[1]] == max(rivals.values())
+                figure = self._quoted.get((run["name"], *key, column))
+                quoted = f" (quoted: {_spread(figure['mean'], figure['sd'])})" if figure else ""
+                cells.append((bold if best else "%s") % escape(_cell(found.get(run["name"]), column)) + escape(quoted))
+            rank = self.mean_ranks.get(key)
+            lines.append([*map(escape, key), *cells, "not ranked" if rank is None else f"{rank:.2f}"])
+        return lines
+
+    def files(self) -> dict[str, str]:
+        header, *rows = self.grid(escaping.markdown, "**%s**")
+        markdown = [f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows)]
+        header, *rows = self.grid(escaping.latex, r"\textbf{%s}")
+        latex = [
+            r"% Needs \usepackage{booktabs,graphicx}.",
+            r"\begin{table}\centering",
+            rf"\resizebox{{\linewidth}}{{!}}{{\begin{{tabular}}{{ll{'c' * (len(header) - 2)}}}\toprule",
+            " & ".join(header) + r" \\ \midrule",
+            *(" & ".join(cells) + r" \\" for cells in rows),
+            r"\bottomrule\end{tabular}}\par\smallskip\raggedright\footnotesize",
+            *map(escaping.latex, self.notes),
+            r"\end{table}",
+        ]
+        return {
+            "cohorts.md": "\n".join([*markdown, "", *(f"- {escaping.markdown(note)}" for note in self.notes), ""]),
+            "cohorts.tex": "\n".join([*latex, ""]),
+            "cohorts.csv": as_csv(self.table),
+        }
+
+
+def _spread(mean: float, sd: float | None) -> str:
+    return f"{mean:.{DIGITS}f}" + ("" if sd is None else f" ± {sd:.{DIGITS}f}")
+
+
+def _cell(row: dict[str, Any] | None, column: str) -> str:
+    if row is None:
+        return "not run"
+    mean = row.get(f"{column}_mean")
+    text = "undefined" if mean is None else _spread(mean, row[f"{column}_sd"])
+    if row["finished"] < row["planned"]:
+        return f"{text} (incomplete: {row['finished']} of {row['planned']} trials)"
+    most = max(value for key, value in row.items() if key.endswith("_trials"))
+    partial = f" ({row[f'{column}_trials']} of {most})" if 0 < row[f"{column}_trials"] < most else ""
+    return text + partial + " (possibly undertrained)" * row["undertrained"]
