@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from milbench.data.spec import DataSpec, Simulation, SplitSpec
 from milbench.errors import InputError, suggest
 from milbench.experiment.benchmark import Benchmark, Compute
-from milbench.experiment.yaml_text import parse_yaml
+from milbench.experiment.yaml_text import MOST_BYTES, parse_yaml
 
 SECTIONS: dict[tuple[str, ...], type[BaseModel]] = {
     (): Benchmark,
@@ -56,7 +56,8 @@ def _read(path: Path, extending: tuple[Path, ...]) -> dict[str, Any]:
     if path.resolve() in extending:
         raise InputError(f"{path} extends itself.")
     try:
-        parsed = parse_yaml(path.read_bytes(), str(path))
+        with path.open("rb") as file:
+            parsed = parse_yaml(file.read(MOST_BYTES + 1), str(path))
     except OSError as error:
         raise InputError(f"The benchmark file {path} cannot be read: {error.strerror}.") from error
     if not isinstance(parsed, dict):
