@@ -47,8 +47,9 @@ class IdIndex:
         if text in self.known or (text := without_extension(text)) in self.known:
             return text
         candidates = self._by_name.get(last_part(text).casefold(), [])
-        if len(candidates) > 1:
-            candidates = [name for name in candidates if f"/{text}".endswith(f"/{name}")] or candidates
+        if "/" in text:  # 12/345 is not 13/345
+            wanted = f"/{text.casefold()}"
+            candidates = [name for name in candidates if wanted.endswith(f"/{name.casefold()}")]
         if not candidates and (whole := SAVED_AS_FLOAT.fullmatch(text)) and whole[1] in self.known:
             # Becoming a number may also have cost it leading zeros.
             candidates = self._by_value[whole[1].lstrip("0")]

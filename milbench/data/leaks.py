@@ -1,9 +1,8 @@
 """A patient, or an identical bag, on both sides of a split."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from milbench.data.cohort import Cohort, Sample
+from milbench.data.cohort import Cohort
 from milbench.errors import some
 
 PART_NAMES = {"train": "training", "val": "validation", "test": "test"}
@@ -23,17 +22,15 @@ def find_leaks(cohort: Cohort, parts: dict[str, list[int]]) -> list[Leak]:
     leaks = []
     for source, held_out in PAIRS:
         by_patient: dict[str, list[int]] = {}
-        by_bag: dict[str, list[int]] = {}
         for index in parts[source]:
             by_patient.setdefault(cohort.samples[index].patient, []).append(index)
-            for bag in _bags(cohort, cohort.samples[index]):
-                by_bag.setdefault(bag, []).append(index)
+        in_source = set(parts[source])
         culprits: set[int] = set()
         exposed: set[int] = set()
         patients, copies = [], []
         for position in parts[held_out]:
             sample = cohort.samples[position]
-            twins = [index for bag in _bags(cohort, sample) for index in by_bag.get(bag, [])]
+            twins = sorted(in_source.intersection(cohort.copies.get(position, ())))
             culprits.update(twins, by_patient.get(sample.patient, []))
             if twins or sample.patient in by_patient:
                 exposed.add(position)
@@ -50,7 +47,3 @@ def find_leaks(cohort: Cohort, parts: dict[str, list[int]]) -> list[Leak]:
             )
             leaks.append(Leak(source, held_out, culprits, exposed, description))
     return leaks
-
-
-def _bags(cohort: Cohort, sample: Sample) -> Sequence[str]:
-    return [slides[slide].facts.features_digest for slides in cohort.encoders.values() for slide in sample.slides]

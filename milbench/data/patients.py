@@ -1,6 +1,7 @@
 """Which patient and site each row belongs to. A wrong answer here is a leak."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 from milbench.data.ids import SAVED_AS_FLOAT, barcode_patient, barcode_site, without_extension
 from milbench.data.spec import BARCODE, NONE
@@ -32,23 +33,33 @@ def patients_of(slides: Sequence[Cell], setting: str | None, column: Sequence[Ce
     return stated
 
 
-def sites_of(slides: Sequence[Cell], setting: str | None, column: Sequence[Cell], problems: Problems) -> list[str]:
+def sites_of(
+    slides: Sequence[Cell], setting: str | None, column: Sequence[Cell], labelled: Sequence[bool], problems: Problems
+) -> list[str]:
     """Empty texts if the sites are unknown."""
     if setting and setting not in (BARCODE, NONE):
-        return _group_names(column, setting, problems)
+        names = iter(_group_names(list(compress(column, labelled)), setting, problems))
+        return [next(names) if needed else "" for needed in labelled]
     sites = [barcode_site(without_extension(cell.text)) or "" for cell in slides]
     if setting == BARCODE and not all(sites):
         problems.add(f"data.site is {BARCODE}, but {slides[sites.index('')]} is not a TCGA barcode.")
     return sites if all(sites) and setting != NONE else [""] * len(slides)
 
 
-def _group_names(cells: Sequence[Cell], column: str, problems: Problems) -> list[str]:
+def group_key(text: str) -> str:
     """P1 and p1, or 12 and 12.0, are taken as one group: to keep them apart would risk a leak."""
+    return _whole(text).casefold()
+
+
+def _whole(text: str) -> str:
+    return whole[1] if (whole := SAVED_AS_FLOAT.fullmatch(text)) else text
+
+
+def _group_names(cells: Sequence[Cell], column: str, problems: Problems) -> list[str]:
     if blank := [cell.place for cell in cells if not cell.text or (is_missing(cell) and len(cell.text) > 2)]:
         problems.add(f"The column '{column}' is blank in {some(blank)}.")
-    texts = [whole[1] if (whole := SAVED_AS_FLOAT.fullmatch(cell.text)) else cell.text for cell in cells]
-    spelling = {text.casefold(): text for text in sorted(texts, reverse=True)}
-    return [spelling[text.casefold()] or cell.place for text, cell in zip(texts, cells, strict=True)]
+    spelling = {group_key(text): _whole(text) for text in sorted({cell.text for cell in cells}, reverse=True)}
+    return [spelling[group_key(cell.text)] or cell.place for cell in cells]
 
 
 def _contradiction(stated: Sequence[str], barcodes: Sequence[str | None]) -> str:

@@ -1,8 +1,10 @@
 """How well the site alone predicts the outcome, under the benchmark's own folds."""
 
+import json
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from statistics import fmean
 
 import torch
@@ -10,16 +12,35 @@ import torch
 from milbench.core import Outcome
 from milbench.data.cohort import Cohort
 from milbench.data.splits import Fold
+from milbench.files import cache_folder, digest, write_text
 
 WORTH_TELLING = {"auc": 0.65, "c_index": 0.6}
+SCORE_VERSION = 1
 
 
 def site_only_score(cohort: Cohort, folds: Sequence[Fold]) -> tuple[str, float] | None:
     """The metric and its mean over folds when each sample is given its site's base rate; None if it is low."""
     if len({sample.site for sample in cohort.samples}) < 2:
         return None
+    metric = "c_index" if cohort.task.time_to_event else "auc"
+    scores = [score for score in _remembered_scores(cohort, folds, metric) if not math.isnan(score)]
+    return (metric, fmean(scores)) if scores and fmean(scores) >= WORTH_TELLING[metric] else None
+
+
+def _remembered_scores(cohort: Cohort, folds: Sequence[Fold], metric: str) -> list[float]:
+    """Importing the metrics' libraries takes longer than all the rest of a repeated check."""
+    samples = [(sample.site, sample.outcome.label, sample.outcome.time) for sample in cohort.samples]
+    name = f"{digest([SCORE_VERSION, metric, cohort.task.out_dim, samples, folds])}.json"
+    with suppress(OSError, ValueError):
+        return json.loads((cache_folder("sites") / name).read_bytes())
+    scores = _scores(cohort, folds, metric)
+    with suppress(OSError):
+        write_text(cache_folder("sites") / name, json.dumps(scores))
+    return scores
+
+
+def _scores(cohort: Cohort, folds: Sequence[Fold], metric: str) -> list[float]:
     task = cohort.task
-    metric = "c_index" if task.time_to_event else "auc"
     scores = []
     for fold in folds:
         training = [cohort.samples[index] for index in fold.train]
@@ -31,5 +52,4 @@ def site_only_score(cohort: Cohort, folds: Sequence[Fold]) -> tuple[str, float] 
         test = [cohort.samples[index] for index in fold.test]
         predictions = torch.tensor([rates.get(sample.site, overall) for sample in test], dtype=torch.float64)
         scores.append(task.metrics([sample.outcome for sample in test], predictions)[metric])
-    defined = [score for score in scores if not math.isnan(score)]
-    return (metric, fmean(defined)) if defined and fmean(defined) >= WORTH_TELLING[metric] else None
+    return scores

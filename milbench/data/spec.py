@@ -1,5 +1,6 @@
 """The `data` and `splits` sections of a benchmark file."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -53,6 +54,7 @@ class DataSpec(Section):
     root: Path = Path()
     features: Annotated[dict[Text, Text], Field(min_length=1)]
     labels: Annotated[list[Text], OneOrMore, Field(min_length=1)]
+    slide_table: Text | None = None  # lists each patient's slides, when `labels` has a row per patient
     slide: Text = "slide_id"
     label: Text = "label"
     classes: Annotated[list[Text], Field(min_length=2)] | None = None
@@ -66,6 +68,9 @@ class DataSpec(Section):
     standardize: bool = False
     simulated: Simulation | None = None
     source: Path | None = None
+
+    def path(self, name: str) -> Path:
+        return self.root / os.path.expanduser(name)  # noqa: PTH111  # Path's fails on a name such as ~old
 
     @field_validator("features", mode="before")
     @classmethod

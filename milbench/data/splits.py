@@ -109,6 +109,9 @@ def _from_files(
             if cell.text not in samples_of
         }.values()
     )
+    untested = [fold.path.name for fold in listed if not fold.parts.get("test")]
+    if 0 < len(untested) < len(listed):
+        raise InputError(f"There is no test part in {some(untested)}, though the other folds of {spec.files} have one.")
     drafts = []
     for fold in listed:
         cells = {part: fold.parts.get(part, []) for part in ("train", "val", "test")}
@@ -118,6 +121,10 @@ def _from_files(
         parts = {
             part: sorted({index for cell in cells[part] for index in samples_of.get(cell.text, [])}) for part in cells
         }
+        if not (cells["train"] and cells["test"]):
+            raise InputError(
+                f"{fold.path} lists no {'test' if cells['train'] else 'training'} ids for fold {fold.number}."
+            )
         drafts.append((fold.number, f"fold {fold.number} ({fold.path.name})", parts))
     return drafts
 
@@ -144,6 +151,8 @@ def _match_ids(
                     matched[text] = members[kind][name]
         readings.append((matched, unclear))
     (best, unclear), *others = sorted(readings, key=lambda reading: -len(reading[0]))
+    if not best and not cohort.patients_known:
+        raise InputError(*problems.found)
     if not best:
         raise InputError(f"No id in {listed[0].path} is a slide or patient of the label table: {some(texts, 3)}.")
     if any(len(other) == len(best) and other != best for other, _ in others):
@@ -169,6 +178,8 @@ def absent_labels(cohort: Cohort, folds: Sequence[Fold], part: str) -> dict[str,
     needed = {1: "events"} if task.time_to_event else {k: f"'{name}'" for k, name in enumerate(task.label_names())}
     absent: dict[str, list[int]] = {}
     for fold in folds:
-        for label in sorted(needed.keys() - {cohort.samples[index].outcome.label for index in fold.parts[part]}):
+        for label in sorted(
+            needed.keys() - cohort.doubtful - {cohort.samples[index].outcome.label for index in fold.parts[part]}
+        ):
             absent.setdefault(needed[label], []).append(fold.number)
     return absent

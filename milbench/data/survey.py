@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 from milbench.console import track
 from milbench.data.feature_folder import SlideFiles
 from milbench.data.feature_readers import Slide, read_slide
-from milbench.errors import InputError, Problems, count, some
+from milbench.data.file_faults import LISTED_FILES, FileFault, report_faults
+from milbench.errors import Problems, some
 from milbench.files import cache_folder, digest, write_text
 
-INDEX_VERSION = 1
-LISTED_FILES = 30
+INDEX_VERSION = 2
 
 
 class SlideFacts(NamedTuple):
@@ -52,37 +52,37 @@ def survey(
     index: dict[str, Any] = {}
     with suppress(OSError, ValueError):  # a lost index costs only time
         index = json.loads((cache_folder("index") / index_name).read_bytes())
-    found, unread, bad = {}, [], Problems()
+    found, unread, faults = {}, [], []
     for files in slides:
-        with bad.collect():
+        try:
             stamp, remembered = _stamp(files), index.get(str(files.features))
-            if remembered and remembered[0] == stamp:
-                found[files] = SlideFacts(*remembered[1])
-            else:
-                unread.append((files, stamp))
+        except OSError as error:
+            faults.append(FileFault(Path(error.filename), f"cannot be opened: {error.strerror}"))
+            continue
+        if remembered and remembered[0] == stamp:
+            found[files] = SlideFacts(*remembered[1])
+        else:
+            unread.append((files, stamp))
     for files, stamp in track(unread, "Reading features"):
-        with bad.collect():
+        try:
             slide = read_slide(files)
-            found[files] = facts_of(slide)
-            index[str(files.features)] = [stamp, found[files]]
-        if on_read and files in found:
+        except FileFault as fault:
+            faults.append(FileFault(fault.path, fault.cause, fault.detail, fault.advice))  # without the frames' arrays
+            continue
+        found[files] = facts_of(slide)
+        index[str(files.features)] = [stamp, found[files]]
+        if on_read:
             on_read(found[files], slide)
     if unread:
         with suppress(OSError):
             write_text(cache_folder("index") / index_name, json.dumps(index))
-    for problem in bad.found[:LISTED_FILES]:
-        problems.add(problem)
-    if len(bad.found) > LISTED_FILES:
-        problems.add(f"{count(len(bad.found) - LISTED_FILES, 'more file')} in {folder} cannot be used either.")
+    report_faults(faults, problems)
     _check_shapes(folder, found, problems)
     return found
 
 
 def _stamp(files: SlideFiles) -> list[int]:
-    try:
-        stats = [path.stat() for path in (files.features, files.companion) if path]
-    except OSError as error:
-        raise InputError(f"{error.filename} cannot be opened: {error.strerror}.") from error
+    stats = [path.stat() for path in (files.features, files.companion) if path]
     # A copy can keep the size and modification time of the file that it replaces, but not its change time.
     return [value for stat in stats for value in (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)]
 

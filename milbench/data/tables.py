@@ -3,13 +3,16 @@
 import csv
 import io
 import re
+import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from milbench.data import limits
 from milbench.errors import InputError, some, suggest
 
 SEPARATORS = ",;\t|"
@@ -26,7 +29,7 @@ class Cell(NamedTuple):
 
     @property
     def place(self) -> str:
-        return f"{self.path.name} line {self.line}"
+        return f"{self.path.name} line {self.line}" if self.line else self.path.name
 
     def __str__(self) -> str:
         return f"'{self.text}' ({self.place})"
@@ -69,10 +72,13 @@ def read_table(path: Path, expected: Iterable[str] = ()) -> Table:
     if not path.is_file():
         raise InputError(f"The table {path} does not exist.")
     try:
+        _limit(path, max(path.stat().st_size, limits.unzipped_size(path)), limits.TABLE_BYTES, "bytes")
         rows, separator = (_sheet_rows(path, keys), "") if path.suffix.lower() == ".xlsx" else _text_rows(path, keys)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from error
-    except (OSError, zipfile.BadZipFile, KeyError) as error:
+    except InputError:
+        raise
+    except Exception as error:  # archives and workbooks have many ways to be damaged
         raise InputError(f"{path} cannot be read: {error}") from error
     if not rows:
         raise InputError(f"{path} is empty.")
@@ -80,16 +86,21 @@ def read_table(path: Path, expected: Iterable[str] = ()) -> Table:
     header = rows[start][1]
     # Tables joined end to end repeat their header.
     body = [(line, row) for line, row in rows[start + 1 :] if row != header]
-    if separator and (long := [line for line, row in body if len(row) > len(header)]):
+    if separator and (long := [line for line, row in body if any(row[len(header) :])]):
         raise InputError(
             f"{path}: line {some(long)} has more cells than the header. Quote any value that holds a {separator!r}."
         )
     return Table(path, header, body, separator)
 
 
+def _limit(path: Path, size: int, limit: int, unit: str) -> None:
+    if size > limit:
+        raise InputError(f"{path} is too large for a table: it has more than {limit:,} {unit}. Keep only what is used.")
+
+
 def _likeness(row: list[str], keys: set[str]) -> tuple[int, int]:
     matches = len(keys & set(map(column_key, row)))
-    return matches, 0 if matches else len(row)
+    return matches, 0 if matches else max(position for position, text in enumerate(row) if text)
 
 
 def _best_likeness(rows: Iterable[Row], keys: set[str]) -> tuple[int, int]:
@@ -99,14 +110,14 @@ def _best_likeness(rows: Iterable[Row], keys: set[str]) -> tuple[int, int]:
 def _tidy(rows: Iterable[Row]) -> Iterator[Row]:
     for line, row in rows:
         cells = [cell.strip() for cell in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
+        if any(cells):
             yield line, cells
 
 
 def _text_rows(path: Path, keys: set[str]) -> tuple[list[Row], str]:
     text = (_only_member(path) if path.suffix.lower() == ".zip" else path.read_bytes()).decode("utf-8-sig")
+    _limit(path, max(map(text.count, "\r\n")), limits.TABLE_LINES, "lines")
+    _limit(path, max(map(text.count, SEPARATORS)), limits.TABLE_CELLS, "cells")
 
     def parse(separator: str, strict: bool) -> Iterator[Row]:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
@@ -131,15 +142,20 @@ def _only_member(path: Path) -> bytes:
 def _sheet_rows(path: Path, keys: set[str]) -> list[Row]:
     from openpyxl import load_workbook
 
-    sheets = {
-        sheet.title: list(
-            _tidy(
-                (line, ["" if value is None else str(value) for value in row])
-                for line, row in enumerate(sheet.iter_rows(values_only=True), 1)
-            )
-        )
-        for sheet in load_workbook(path, data_only=True).worksheets
-    }
+    cells = 0
+
+    def texts(sheet: Any) -> Iterator[Row]:
+        nonlocal cells
+        sheet.reset_dimensions()  # some writers declare them wrongly
+        for line, row in enumerate(sheet.iter_rows(values_only=True), 1):
+            cells += len(row) or 1
+            _limit(path, cells, limits.WORKBOOK_CELLS, "cells, counting the empty ones")
+            if row.count(None) < len(row):
+                yield line, ["" if value is None else str(value) for value in row]
+
+    # The warnings are about styles and extensions, which we do not read.
+    with warnings.catch_warnings(action="ignore"), closing(load_workbook(path, read_only=True, data_only=True)) as book:
+        sheets = {sheet.title: list(_tidy(texts(sheet))) for sheet in book.worksheets}
     likeness = {title: _best_likeness(rows, keys) for title, rows in sheets.items()}
     best = [title for title in sheets if likeness[title] == max(likeness.values())]
     if len(best) > 1 and likeness[best[0]][0]:

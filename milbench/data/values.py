@@ -4,12 +4,14 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 from milbench.data.tables import Cell
 from milbench.errors import Problems, some
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "[not available]", "[not applicable]"}
-FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1}
+FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
+EVENT_FLAGS = FLAGS | {"alive": 0, "censored": 0, "dead": 1, "deceased": 1, "event": 1}
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
@@ -47,10 +49,14 @@ def _unclear_marks(cells: Sequence[Cell]) -> list[Cell]:
     return marked if all(THOUSANDS.fullmatch(cell.text) for cell in marked) else []
 
 
-def parse_flags(cells: Sequence[Cell], column: str, problems: Problems) -> list[int | None]:
-    flags = [FLAGS.get(_class_key(cell.text)) for cell in cells]
+def parse_flags(
+    cells: Sequence[Cell], column: str, problems: Problems, words: dict[str, int] = FLAGS
+) -> list[int | None]:
+    flags = [words.get(class_key(cell.text)) for cell in cells]
     if bad := [cell for cell, flag in zip(cells, flags, strict=True) if flag is None and not is_missing(cell)]:
-        problems.add(f"The column '{column}' must hold 0 or 1, but has {some(bad)}.")
+        worded = words is FLAGS and class_key(bad[0].text) in EVENT_FLAGS
+        hint = " For such words, name the column as data.event." * worded
+        problems.add(f"The column '{column}' must hold 0 or 1, but has {some(bad)}.{hint}")
     return flags
 
 
@@ -59,10 +65,10 @@ def parse_classes(
 ) -> tuple[list[str], list[int | None]]:
     """The class names in order, and each cell's position among them."""
     classes = list(declared or _infer_classes([cell for cell in cells if not is_missing(cell)], column, problems))
-    positions = {_class_key(name): position for position, name in enumerate(classes)}
+    positions = {class_key(name): position for position, name in enumerate(classes)}
     if len(positions) < len(classes):
         problems.add(f"data.classes names a class twice: {some(classes, 20)}.")
-    labels = [positions.get(_class_key(cell.text)) for cell in cells]
+    labels = [positions.get(class_key(cell.text)) for cell in cells]
     if stray := [cell for cell, label in zip(cells, labels, strict=True) if label is None and not is_missing(cell)]:
         problems.add(f"The column '{column}' has labels outside data.classes ({some(classes, 20)}): {some(stray)}.")
     return classes, labels
@@ -72,7 +78,8 @@ def are_numbers(classes: Sequence[str]) -> bool:
     return all(number(name) is not None for name in classes)
 
 
-def _class_key(text: str) -> str:
+@lru_cache(1024)
+def class_key(text: str) -> str:
     """Equal for spellings of one class: LUAD and luad, 1 and 1.0."""
     value = number(text)
     return text.casefold() if value is None else f"{value:.15g}"
@@ -82,7 +89,7 @@ def _infer_classes(cells: Sequence[Cell], column: str, problems: Problems) -> li
     spellings: dict[str, Counter[str]] = {}
     first: dict[str, Cell] = {}
     for cell in cells:
-        spellings.setdefault(_class_key(cell.text), Counter())[cell.text] += 1
+        spellings.setdefault(class_key(cell.text), Counter())[cell.text] += 1
         first.setdefault(cell.text, cell)
     if are_numbers(list(spellings)):
         return sorted(spellings, key=float)
