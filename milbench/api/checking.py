@@ -11,9 +11,20 @@ from milbench.experiment.benchmark_file import Overrides, load_benchmark
 from milbench.experiment.study import Study, check_benchmark
 
 
-def check(file: str | Path, *, data: str | Path | None = None, overrides: Overrides = ()) -> Study:
+def check(
+    file: str | Path, *, data: str | Path | None = None, overrides: Overrides = (), download: bool = False
+) -> Study:
     """Prints a summary of the benchmark's cohort and folds, or raises an InputError with every problem."""
-    return announce(load_benchmark(Path(file), Path(data) if data else None, overrides))[0]
+    return announce(open_benchmark(file, data, overrides, download))[0]
+
+
+def open_benchmark(file: str | Path, data: str | Path | None, overrides: Overrides, download: bool) -> Benchmark:
+    benchmark = load_benchmark(Path(file), Path(data) if data else None, overrides)
+    if download:
+        from milbench.data.download import download as fetch
+
+        fetch(benchmark.data)
+    return benchmark
 
 
 def announce(benchmark: Benchmark, only: Sequence[str] = (), on_read: OnRead | None = None) -> tuple[Study, list[str]]:

@@ -7,14 +7,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from milbench.api.checking import announce
+from milbench.api.checking import announce, open_benchmark
 from milbench.api.output_folder import claimed, default_folder
 from milbench.api.reporting import track_results
 from milbench.console import say
 from milbench.data.store import FeatureStore
 from milbench.errors import count
 from milbench.experiment import notes
-from milbench.experiment.benchmark_file import Overrides, load_benchmark
+from milbench.experiment.benchmark_file import Overrides
 from milbench.experiment.manifest import MANIFEST, Manifest, Planned, write_manifest
 from milbench.experiment.plan import Trial, longest_first, plan_trials
 from milbench.experiment.progress import Progress
@@ -37,12 +37,13 @@ def run(
     out: str | Path | None = None,
     only: str | Sequence[str] = (),
     overrides: Overrides = (),
+    download: bool = False,
     dry_run: bool = False,
     ray: bool = True,
     tracking_uri: str | None = None,
 ) -> Results:
     """Bad input raises an InputError before any training. A failed trial does not raise: see `Results.complete`."""
-    benchmark = load_benchmark(Path(file), Path(data) if data else None, overrides)
+    benchmark = open_benchmark(file, data, overrides, download)
     folder = (Path(out).expanduser() if out else default_folder(benchmark.name)).resolve()
     only = [name.strip() for name in only.split(",") if name.strip()] if isinstance(only, str) else only
     with TemporaryDirectory(prefix="milbench-") as scratch:

@@ -22,6 +22,7 @@ app = Typer(
 File = Annotated[Path, Argument(help="The benchmark file.")]
 Data = Annotated[Path | None, Option(metavar="DIR", help="The data folder, in place of data.root.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key, as in train.epochs=6.")]
+Download = Annotated[bool, Option("--download", help="Fetch the public data that the benchmark lacks.")]
 TrackingUri = Annotated[str | None, Option(metavar="URI", help="An MLflow store, in place of mlflow.db.")]
 Plugins = Annotated[list[Path] | None, Option("--plugin", metavar="FILE", help="A file that registers aggregators.")]
 
@@ -45,6 +46,7 @@ def run(
     out: Annotated[Path | None, Option(metavar="DIR", help="The output folder. [default: results/<name>]")] = None,
     only: Annotated[str, Option(metavar="A,B", help="Only these of the file's aggregators.")] = "",
     overrides: Set = None,
+    download: Download = False,
     dry_run: Annotated[bool, Option("--dry-run", help="List the trials, and train nothing.")] = False,
     no_ray: Annotated[bool, Option("--no-ray", help="Train in this process, one trial at a time.")] = False,
     tracking_uri: TrackingUri = None,
@@ -57,6 +59,7 @@ def run(
             out=out,
             only=only,
             overrides=overrides or (),
+            download=download,
             dry_run=dry_run,
             ray=not no_ray,
             tracking_uri=tracking_uri,
@@ -68,10 +71,10 @@ def run(
 
 
 @app.command()
-def check(file: File, data: Data = None, overrides: Set = None) -> None:
+def check(file: File, data: Data = None, overrides: Set = None, download: Download = False) -> None:
     """Check a benchmark's data, splits and settings, and summarise them."""
     with exit_status():
-        milbench.check(file, data=data, overrides=overrides or ())
+        milbench.check(file, data=data, overrides=overrides or (), download=download)
         print("No problems found.")
 
 
