@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from milbench.api.checking import check as check
+    from milbench.api.initialising import init as init
     from milbench.api.listing import aggregators as aggregators
     from milbench.api.reporting import report as report
     from milbench.api.running import run as run
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that `milbench --help` does not wait for torch.
 _EXPORTS = {
     "api.checking": ["check"],
+    "api.initialising": ["init"],
     "api.listing": ["aggregators"],
     "api.reporting": ["report"],
     "api.running": ["run"],

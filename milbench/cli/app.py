@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 import milbench
+from milbench.cli.init_command import init
 from milbench.errors import InputError
 
 app = Typer(
@@ -76,6 +77,9 @@ def check(file: File, data: Data = None, overrides: Set = None, download: Downlo
     with exit_status():
         milbench.check(file, data=data, overrides=overrides or (), download=download)
         print("No problems found.")
+
+
+app.command()(exit_status()(init))
 
 
 @app.command()
