@@ -166,7 +166,8 @@ def _match_ids(
 
 def _check_parts(cohort: Cohort, folds: Sequence[Fold], validate: bool, problems: Problems) -> None:
     if empty := [f.number for f in folds if not (f.train and f.test and (f.val or not validate))]:
-        problems.add(f"Too few patients: in fold {some(empty)} the training, validation or test part is empty.")
+        patients = count(len({sample.patient for sample in cohort.samples}), "usable patient")
+        problems.add(f"Too few patients: with {patients}, fold {some(empty)} has no training, validation or test part.")
         return
     for name, numbers in absent_labels(cohort, folds, "train").items():
         problems.add(f"The training part of fold {some(numbers)} has no {name}.")
