@@ -74,7 +74,8 @@ def test_the_papers_lung_splits_and_patient_column_are_refused():
         milbench.check(BENCHMARKS / "nsclc.yaml", data=SHARED, overrides=overrides)
     column, leak = caught.value.problems
     assert "contradicts the TCGA barcodes" in column
-    assert len(re.findall(r"\d+ of the \d+ test slides have their patient in the training part", leak)) == 5
+    exposed = re.findall(r"(\d+) of the \d+ test slides have their patient in the training part", leak)
+    assert len(exposed) == 5 and all(24 <= int(number) <= 28 for number in exposed)
 
 
 @needs_shared_data

@@ -67,6 +67,7 @@ def _fetch(url: str, path: Path, sha256: str | None = None) -> bool:
         raise
     except ValueError as error:
         raise InputError(f"{url} came with the wrong checksum, and was discarded. Try again.") from error
+    path.chmod(path.parent.stat().st_mode & 0o666)  # it came as a private temporary file
     return True
 
 
@@ -82,6 +83,7 @@ def _complete(features: PublicFeatures, data: DataSpec, notice: str) -> None:
     if len(found := at_hand()) < features.files:
         wanted = [name for name in names if name not in found]
         say(f"{notice}Fetching {count(features.files - len(found), 'feature file')}.")
+        waiting.mkdir(parents=True, exist_ok=True)
         pool = ThreadPoolExecutor(CONNECTIONS)
         try:
             for job in track([pool.submit(_fetch, features.url + quote(n), waiting / n) for n in wanted], "Features"):

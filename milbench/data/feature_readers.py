@@ -133,6 +133,7 @@ def _read_torch(path: Path) -> Slide:
     if not isinstance(stored, dict):
         return Slide(torch_array(stored, path))
     features, coords = stored[_feature_key(stored, path)], stored.get("coords")
+    coords = np.asarray(coords) if isinstance(coords, list | tuple) else coords
     return Slide(torch_array(features, path), None if coords is None else torch_array(coords, path))
 
 

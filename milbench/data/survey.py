@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -52,10 +53,15 @@ def survey(
     index: dict[str, Any] = {}
     with suppress(OSError, ValueError):  # a lost index costs only time
         index = json.loads((cache_folder("index") / index_name).read_bytes())
+
+    def key(files: SlideFiles) -> str:
+        """The same by whatever path the folder is reached."""
+        return str(files.features).removeprefix(f"{folder}{os.sep}")
+
     found, unread, faults = {}, [], []
     for files in slides:
         try:
-            stamp, remembered = _stamp(files), index.get(str(files.features))
+            stamp, remembered = _stamp(files), index.get(key(files))
         except OSError as error:
             faults.append(FileFault(Path(error.filename), f"cannot be opened: {error.strerror}"))
             continue
@@ -70,7 +76,7 @@ def survey(
             faults.append(FileFault(fault.path, fault.cause, fault.detail, fault.advice))  # without the frames' arrays
             continue
         found[files] = facts_of(slide)
-        index[str(files.features)] = [stamp, found[files]]
+        index[key(files)] = [stamp, found[files]]
         if on_read:
             on_read(found[files], slide)
     if unread:

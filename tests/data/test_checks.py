@@ -6,6 +6,9 @@ import shutil
 import numpy as np
 import pytest
 
+from milbench.data.cohort import load_cohort
+from milbench.data.spec import DataSpec
+from milbench.errors import Problems
 from milbench.experiment import notes
 from tests.data.project import SURVIVAL, bag, slides, write_h5, write_lists
 
@@ -75,6 +78,13 @@ def test_all_problems_come_at_once(project):
     problems = project.problems({"splits.files": "splits_0.csv", "aggregators": ["mean", "abmill"]})
     wanted = ["s1.npy", "s2.npy", "'s3'", "only in case", "splits leak", "abmill"]
     assert [sum(text in problem for problem in problems) for text in wanted] == [1] * len(problems)
+
+
+def test_an_unchanged_file_is_not_read_again_by_whatever_path(project):
+    project.check()
+    read, data = [], DataSpec(root=project.root, features="f/../f", labels="labels.csv", patient="case")
+    cohort = load_cohort(data, "classification", Problems(), lambda facts, _: read.append(facts))
+    assert (len(cohort.samples), read) == (24, [])
 
 
 def test_a_changed_file_is_read_again(project):

@@ -65,7 +65,7 @@ def torchmil(root):
 
 
 def dictionary(root):
-    save(root / "s.1.pt", {"feats": torch.tensor(BAG), "coords": torch.tensor(COORDS)})
+    save(root / "s.1.pt", {"feats": torch.tensor(BAG), "coords": COORDS.tolist()})
     return Geometry()
 
 
