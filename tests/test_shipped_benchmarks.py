@@ -22,7 +22,6 @@ from tests.data.project import SHARED, needs_shared_data
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 COHORTS = ["camelyon16", "nsclc", "panda", "luad", "blca", "brca", "crc"]
 METHODS = {"mean", "abmil", "dsmil", "dtfd", "transmil", "ilra", "panther", "mambamil", "dgrmil", "ptcmil"}
-ONE_METHOD = {"aggregators": ["mean"]}  # where only the data are in question
 
 
 @pytest.mark.parametrize("folder", [".", "published"])
@@ -63,14 +62,14 @@ def test_the_sources_checksums_are_those_of_the_real_files(name):
     ],
 )
 def test_the_cohorts_with_public_features(name, summary):
-    for file, overrides in ((f"{name}.yaml", ONE_METHOD), (f"published/{name}.yaml", {})):
-        assert summary in notes.summary(milbench.check(BENCHMARKS / file, data=SHARED, overrides=overrides))[0]
+    for file in (f"{name}.yaml", f"published/{name}.yaml"):
+        assert summary in notes.summary(milbench.check(BENCHMARKS / file, data=SHARED))[0]
 
 
 @needs_shared_data
 def test_the_papers_lung_splits_and_patient_column_are_refused():
     with pytest.raises(InputError, match="The splits leak") as caught:
-        overrides = ONE_METHOD | {"splits.files": "tcga_nsclc/splits", "data.patient": "case_id"}
+        overrides = {"splits.files": "tcga_nsclc/splits", "data.patient": "case_id"}
         milbench.check(BENCHMARKS / "nsclc.yaml", data=SHARED, overrides=overrides)
     column, leak = caught.value.problems
     assert "contradicts the TCGA barcodes" in column

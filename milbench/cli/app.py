@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option, Typer
 import milbench
 from milbench.cli.init_command import init
 from milbench.errors import InputError
+from milbench.interrupts import terminate_as_interrupt
 
 app = Typer(
     help="Compare multiple-instance learning methods on whole-slide-image features.",
@@ -31,10 +32,14 @@ Plugins = Annotated[list[Path] | None, Option("--plugin", metavar="FILE", help="
 @contextmanager
 def exit_status() -> Iterator[None]:
     try:
-        yield
+        with terminate_as_interrupt():
+            yield
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         raise Exit(2) from None
+    except OSError as error:  # a full disk, a read-only folder
+        print(f"Error: {error}. Finished trials and earlier results are kept.", file=sys.stderr)
+        raise Exit(1) from None
     except KeyboardInterrupt:
         print("Interrupted. Finished work is kept, and the same command continues from it.", file=sys.stderr)
         raise Exit(130) from None
@@ -50,6 +55,7 @@ def run(
     download: Download = False,
     dry_run: Annotated[bool, Option("--dry-run", help="List the trials, and train nothing.")] = False,
     no_ray: Annotated[bool, Option("--no-ray", help="Train in this process, one trial at a time.")] = False,
+    address: Annotated[str | None, Option(metavar="ADDR", help="A Ray cluster to train on: host:port or auto.")] = None,
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Check a benchmark, train what is missing, and write its tables."""
@@ -63,6 +69,7 @@ def run(
             download=download,
             dry_run=dry_run,
             ray=not no_ray,
+            address=address,
             tracking_uri=tracking_uri,
         )
         if not dry_run:
@@ -108,3 +115,10 @@ def verify(name: Annotated[str, Argument(help="The aggregator.")], plugins: Plug
         for check, verdict, detail in findings:
             print(f"{verdict:8}{check}" + f": {detail}" * bool(detail))
         raise Exit(int(any(finding.verdict == "FAILED" for finding in findings)))
+
+
+@app.command()
+def clean(folders: Annotated[list[Path] | None, Argument(help="Runs' output folders.")] = None) -> None:
+    """Remove the caches, and the temporary files and checkpoints of killed runs."""
+    with exit_status():
+        print("\n".join(f"Removed {path}" for path in milbench.clean(folders or ())) or "Nothing to remove.")
