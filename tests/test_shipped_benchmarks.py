@@ -20,13 +20,20 @@ from milbench.experiment.benchmark_file import load_benchmark
 from tests.data.project import SHARED, needs_shared_data
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+# ablation.yaml is only a part, which others extend.
+WHOLE_FILES = sorted(file for file in BENCHMARKS.glob("*.yaml") if file.stem != "ablation")
 COHORTS = ["camelyon16", "nsclc", "panda", "luad", "blca", "brca", "crc"]
 METHODS = {"mean", "abmil", "dsmil", "dtfd", "transmil", "ilra", "panther", "mambamil", "dgrmil", "ptcmil"}
 
 
+@pytest.mark.parametrize("file", WHOLE_FILES, ids=lambda file: file.stem)
+def test_every_file_parses(file):
+    assert load_benchmark(file).aggregators
+
+
 @pytest.mark.parametrize("folder", [".", "published"])
 @pytest.mark.parametrize("name", COHORTS)
-def test_every_file_parses_and_says_how_to_get_its_data(tmp_path, folder, name):
+def test_each_cohort_has_the_papers_methods_and_says_how_to_get_its_data(tmp_path, folder, name):
     file = BENCHMARKS / folder / f"{name}.yaml"
     benchmark = load_benchmark(file)
     clam = "clam_mb" if benchmark.task == "survival" else "clam_sb"

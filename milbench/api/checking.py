@@ -23,7 +23,10 @@ def open_benchmark(file: str | Path, data: str | Path | None, overrides: Overrid
     if download:
         from milbench.data.download import download as fetch
 
-        fetch(benchmark.data)
+        cohorts = [benchmark.data, *benchmark.external.values()]
+        cohorts += [benchmark.fewshot.target.data] if benchmark.fewshot else []
+        for cohort in [cohort for cohort in cohorts if cohort.source] or [benchmark.data]:
+            fetch(cohort)
     return benchmark
 
 

@@ -9,9 +9,11 @@ from urllib.parse import unquote
 
 import pytest
 import torch
+import yaml
 from typer.testing import CliRunner
 
 import milbench
+from milbench.api.checking import open_benchmark
 from milbench.cli.app import app
 from milbench.errors import InputError
 from tests.data.project import bag
@@ -85,6 +87,14 @@ def test_one_command_fetches_everything_and_a_second_nothing(server):
     }
     assert len(server.check().cohort.samples) == 12
     assert server.asked == []
+
+
+def test_the_target_of_an_adaptation_is_fetched_too(server, project):
+    target = {"task": "classification", "data": yaml.safe_load((server.root / "b.yaml").read_text())["data"]}
+    target["data"] |= {"root": str(server.root / "data"), "source": str(server.root / "s.json")}
+    project.check()
+    open_benchmark(project.root / "b.yaml", None, {"fewshot.target": target}, download=True)
+    assert len(list(server.folder.iterdir())) == 12
 
 
 def test_without_the_flag_both_ways_are_given(server):
