@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from milbench.api.checking import announce
+from milbench.api.checking import announce, open_benchmark
 from milbench.api.output_folder import claimed, default_folder
 from milbench.api.reporting import publish
 from milbench.console import say
 from milbench.data.store import FeatureStore
 from milbench.errors import InputError, count
-from milbench.experiment.benchmark_file import Overrides, load_benchmark
+from milbench.experiment.benchmark_file import Overrides
 from milbench.experiment.describe import describe
 from milbench.experiment.execution import execute, lenders, missing_trials
 from milbench.experiment.manifest import MANIFEST, manifest_file
@@ -32,6 +32,7 @@ def run(
     out: str | Path | None = None,
     only: str | Sequence[str] = (),
     overrides: Overrides = (),
+    download: bool = False,
     dry_run: bool = False,
     ray: bool = True,
     address: str | None = None,
@@ -40,7 +41,7 @@ def run(
     """Bad input raises an InputError before any training. A failed trial does not raise: see `Results.complete`."""
     if address and not ray:
         raise InputError("--address names a Ray cluster, so it cannot go with --no-ray.")
-    benchmark = load_benchmark(Path(file), Path(data) if data else None, overrides)
+    benchmark = open_benchmark(file, data, overrides, download)
     folder = (Path(out).expanduser() if out else default_folder(benchmark.name)).resolve()
     only = [name.strip() for name in only.split(",") if name.strip()] if isinstance(only, str) else only
     with ExitStack() as held:
