@@ -1,21 +1,13 @@
-"""Writes that never leave half a file, and the user's private cache."""
+"""Writes that never leave half a file."""
 
 import hashlib
 import json
-import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
-
-
-def cache_folder(name: str) -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "milbench"
-    folder = Path(os.environ.get("MILBENCH_CACHE") or default).absolute() / name
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from pathlib import Path
 from tempfile import gettempdir
 
 from milbench.api.output_folder import claimed
+from milbench.cache import KINDS, cache_folder
 from milbench.experiment.manifest import read_manifest
 from milbench.experiment.scratch import remove_abandoned
-from milbench.files import cache_folder
 
 
 def clean(folders: Sequence[str | Path] = ()) -> list[Path]:
@@ -18,7 +18,7 @@ def clean(folders: Sequence[str | Path] = ()) -> list[Path]:
         read_manifest(out)
         with claimed(out):
             removed += remove_abandoned(out) + _remove(out / "checkpoints")
-    return removed + [path for name in ("index", "simulated") for path in _remove(cache_folder(name))]
+    return removed + [path for name in KINDS for path in _remove(cache_folder(name))]
 
 
 def _remove(folder: Path) -> list[Path]:

@@ -9,8 +9,9 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from milbench.cache import cache_folder, recall, remember, stamp
 from milbench.data.spec import Simulation
-from milbench.files import cache_folder, digest, published
+from milbench.files import digest, published, remove
 
 PATCH_SIZE = 256
 TISSUE_TYPES = 5
@@ -89,7 +90,10 @@ def simulate(folder: str | Path, **size: Any) -> Path:
 
 def cached_simulation(spec: Simulation) -> Path:
     folder = cache_folder("simulated") / digest([spec.model_dump(), Path(__file__).read_text(encoding="utf-8")])
+    if folder.exists() and recall("simulated", folder.name) not in (None, stamp(sorted(folder.rglob("*.*")))):
+        remove(folder)
     if not folder.exists():
         with published(folder) as draft:
             simulate(draft, **spec.model_dump())
+        remember("simulated", folder.name, stamp(sorted(folder.rglob("*.*"))))
     return folder

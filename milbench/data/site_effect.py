@@ -1,18 +1,16 @@
 """How well the site alone predicts the outcome, under the benchmark's own folds."""
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from statistics import fmean
 
 import torch
 
+from milbench.cache import recall, remember
 from milbench.core import Outcome
 from milbench.data.cohort import Cohort
 from milbench.data.splits import Fold
-from milbench.files import cache_folder, digest, write_text
 
 WORTH_TELLING = {"auc": 0.65, "c_index": 0.6}
 SCORE_VERSION = 1
@@ -30,12 +28,9 @@ def site_only_score(cohort: Cohort, folds: Sequence[Fold]) -> tuple[str, float] 
 def _remembered_scores(cohort: Cohort, folds: Sequence[Fold], metric: str) -> list[float]:
     """Importing the metrics' libraries takes longer than all the rest of a repeated check."""
     samples = [(sample.site, sample.outcome.label, sample.outcome.time) for sample in cohort.samples]
-    name = f"{digest([SCORE_VERSION, metric, cohort.task.out_dim, samples, folds])}.json"
-    with suppress(OSError, ValueError):
-        return json.loads((cache_folder("sites") / name).read_bytes())
-    scores = _scores(cohort, folds, metric)
-    with suppress(OSError):
-        write_text(cache_folder("sites") / name, json.dumps(scores))
+    key = [SCORE_VERSION, metric, cohort.task.out_dim, samples, folds]
+    if (scores := recall("sites", key)) is None:
+        remember("sites", key, scores := _scores(cohort, folds, metric))
     return scores
 
 

@@ -1,20 +1,18 @@
 """What each feature file holds, remembered between runs so that an unchanged file is not read again."""
 
 import hashlib
-import json
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from milbench import cache
 from milbench.console import track
 from milbench.data.feature_folder import SlideFiles
 from milbench.data.feature_readers import Slide, read_slide
 from milbench.data.file_faults import LISTED_FILES, FileFault, report_faults
 from milbench.errors import Problems, some
-from milbench.files import cache_folder, digest, write_text
 
 INDEX_VERSION = 2
 
@@ -49,10 +47,8 @@ def survey(
     folder: Path, slides: Sequence[SlideFiles], problems: Problems, on_read: OnRead | None = None
 ) -> dict[SlideFiles, SlideFacts]:
     """The facts of every sound file. `on_read` sees the arrays of those that had to be read."""
-    index_name = f"{digest([INDEX_VERSION, str(folder.resolve())])}.json"
-    index: dict[str, Any] = {}
-    with suppress(OSError, ValueError):  # a lost index costs only time
-        index = json.loads((cache_folder("index") / index_name).read_bytes())
+    index_key = [INDEX_VERSION, str(folder.resolve())]
+    index: dict[str, Any] = cache.recall("index", index_key) or {}
 
     def key(files: SlideFiles) -> str:
         """The same by whatever path the folder is reached."""
@@ -61,7 +57,7 @@ def survey(
     found, unread, faults = {}, [], []
     for files in slides:
         try:
-            stamp, remembered = _stamp(files), index.get(key(files))
+            stamp, remembered = cache.stamp(filter(None, (files.features, files.companion))), index.get(key(files))
         except OSError as error:
             faults.append(FileFault(Path(error.filename), f"cannot be opened: {error.strerror}"))
             continue
@@ -80,17 +76,10 @@ def survey(
         if on_read:
             on_read(found[files], slide)
     if unread:
-        with suppress(OSError):
-            write_text(cache_folder("index") / index_name, json.dumps(index))
+        cache.remember("index", index_key, index)
     report_faults(faults, problems)
     _check_shapes(folder, found, problems)
     return found
-
-
-def _stamp(files: SlideFiles) -> list[int]:
-    stats = [path.stat() for path in (files.features, files.companion) if path]
-    # A copy can keep the size and modification time of the file that it replaces, but not its change time.
-    return [value for stat in stats for value in (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)]
 
 
 def _check_shapes(folder: Path, found: dict[SlideFiles, SlideFacts], problems: Problems) -> None:

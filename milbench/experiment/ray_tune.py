@@ -36,6 +36,7 @@ ENVIRONMENT = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # with its own, Tune waits ten seconds and then returns as if all were well
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # a run resumes from the records, never from Tune's state
 }
+ON_ONE_MACHINE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on Linux too, this keeps every listener on loopback
 REFUSED_BY_TUNE = ("TUNE_RESULT_DIR", "RAY_AIR_LOCAL_CACHE_DIR")
 LONGEST_TEMP_ROOT = 22  # Ray's sockets lie below it, and their paths are limited to 107 bytes
 RETRIES = 2  # after a worker's death; a trial that raises is not retried
@@ -87,9 +88,8 @@ def local_ray(cores: int, gpus: int) -> Iterator[None]:
 
     root = Path(gettempdir() if len(os.fsencode(gettempdir())) <= LONGEST_TEMP_ROOT else "/tmp")
     import_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-    # Despite its name, on Linux too the first variable keeps every listener on loopback.
     with (
-        _environment(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", PYTHONPATH=import_path),
+        _environment(**ON_ONE_MACHINE, PYTHONPATH=import_path),
         scratch_folder(root) as folder,
         _session(start, folder),
     ):

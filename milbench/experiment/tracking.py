@@ -95,6 +95,7 @@ class Tracker:
 
     def __init__(self, out: Path, manifest: Manifest, uri: str | None) -> None:
         self.out, self.manifest, self.records, self.uri = out, manifest, Records(out), uri
+        self.place = uri or str(out / "mlflow.db")
         self.broken = False
         try:
             self._connect()
@@ -102,9 +103,7 @@ class Tracker:
             raise
         except Exception as error:
             mend = "" if uri else " Delete that file: it is rebuilt from the records."
-            raise InputError(
-                f"MLflow cannot use {_describe(self.uri or str(self.out / 'mlflow.db'), error)}.{mend}"
-            ) from None
+            raise InputError(f"MLflow cannot use {_describe(self.place, error)}.{mend}") from None
 
     def log_trial(self, trial: Planned) -> None:
         with self._guarded():
@@ -219,9 +218,7 @@ class Tracker:
             yield
         except Exception as error:
             if not self.broken:
-                warn(
-                    f"MLflow failed at {_describe(self.uri or str(self.out / 'mlflow.db'), error)}. Nothing is lost: `run` or `report` fills the gap."
-                )
+                warn(f"MLflow failed at {_describe(self.place, error)}. Nothing is lost: `report` fills the gap.")
             self.broken = True
 
 

@@ -71,7 +71,7 @@ class SideBySide:
     @cached_property
     def mean_ranks(self) -> dict[tuple[str, str], float]:
         """Among the methods that are complete in all of a block's runs, so that every rank has the same rivals."""
-        ranks = {}
+        ranks: dict[tuple[str, str], float] = {}
         for features in {features for features, _ in self._rows}:
             runs = [run for run in self.runs if any(row["features"] == features for row in run["rows"])]
             means = pd.DataFrame([self._comparable(run, SHOWN[run["task"]][0], features) for run in runs]).dropna(

@@ -31,7 +31,8 @@ class Puppet(Aggregator):
 
     def start_epoch(self, epoch, epochs):
         with (CUES / "log").open("a") as log:
-            print(self.width, epoch, os.getpid(), os.environ.get("NODE", "-"), os.environ.get("CUDA_VISIBLE_DEVICES") or "-", file=log)
+            place = [os.environ.get(name) or "-" for name in ("NODE", "CUDA_VISIBLE_DEVICES")]
+            print(self.width, epoch, os.getpid(), *place, file=log)
         cue = lambda action: CUES / f"{action}-{self.width}-{epoch}"
         if cue("die-once").exists() or cue("die").exists():
             cue("die-once").unlink(missing_ok=True)
@@ -62,7 +63,7 @@ class Puppets:
             "plugins": project.plugin(PUPPET, "puppet.py"),
             "splits": {"files": "split.csv"},
             "train": {"epochs": 4, "lr": 0.01},
-            "compute": {"checkpoint_seconds": 0},
+            "compute": {"checkpoint_seconds": 0, "device": "cpu"},
         }
         self.file = project.write(**self.keys)
 

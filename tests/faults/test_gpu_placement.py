@@ -24,7 +24,7 @@ def hardware(self):
     return found
 ray_tune.RayTune.hardware = hardware
 with ray_tune.local_ray(cores=4, gpus=2):
-    results = milbench.run(sys.argv[1], out=sys.argv[2], overrides={"compute.trials_per_gpu": 2, "compute.device": "cpu"})
+    results = milbench.run(sys.argv[1], out=sys.argv[2], overrides={"compute.trials_per_gpu": 2})
 sys.exit(not results.complete)
 """
 

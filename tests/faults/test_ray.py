@@ -23,20 +23,22 @@ from tests.faults.harness import (
 )
 from tests.project import PTCMIL, ROOT, install_package, tracked_runs
 
-
-def saved_predictions(project):
-    return milbench.report(project.out).predictions
+ONE_WORKER = {"SLURM_CPUS_PER_TASK": "1"}  # each takes seconds to start
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)
-def test_a_stopped_run_loses_nothing_leaves_nothing_and_continues(project, stop, monkeypatch):
+def test_a_stopped_run_loses_nothing_leaves_nothing_and_continues(project, stop):
     puppets = Puppets(project, [3, 4])
     puppets.cue("wait-4-2")
     with TemporaryDirectory(dir="/tmp") as temporary:
-        monkeypatch.setattr("tempfile.tempdir", temporary)
         default_interrupt = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
         run = project.start(
-            "run", puppets.file, "--out", project.output(), env=os.environ | {"TMPDIR": temporary}, **default_interrupt
+            "run",
+            puppets.file,
+            "--out",
+            project.output(),
+            env=os.environ | {"TMPDIR": temporary} | ONE_WORKER,
+            **default_interrupt,
         )
         try:
             wait_until(lambda: project.records() and 2 in puppets.epochs(4), run)
@@ -48,12 +50,11 @@ def test_a_stopped_run_loses_nothing_leaves_nothing_and_continues(project, stop,
             run.send_signal(stop)
         assert run.wait(60) == (-stop if stop == signal.SIGKILL else 130)
         wait_until(lambda: not any(map(is_alive, family)), seconds=20)
+        assert not list(Path(temporary).glob("milbench-*"))
         assert "Traceback" not in run.stdout.read()
 
-        puppets.release()
-        continued = project.run(**puppets.keys)
-        assert not list(Path(temporary).glob("milbench-*"))
-    monkeypatch.undo()
+    puppets.release()
+    continued = project.run(**puppets.keys)
     assert finished.items() < project.records().items()
     assert (puppets.epochs(3), puppets.epochs(4)) == ([0, 1, 2, 3], [0, 1, 2, 2, 3])
     assert not list(project.out.glob("checkpoints/*"))
@@ -88,7 +89,7 @@ def test_nothing_leaves_the_machine_and_nothing_listens_beyond_it(project):
     trace, home = project.folder / "trace", project.folder / "home"
     home.mkdir()
     # MLflow's telemetry turns itself off under pytest and CI, which would hide a missing opt-out.
-    environment = {"PATH": os.environ["PATH"], "HOME": str(home)}
+    environment = {"PATH": os.environ["PATH"], "HOME": str(home)} | ONE_WORKER
     strace = [
         "strace",
         "-f",

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 import milbench
 from milbench import InputError
 from milbench.cli.app import app
+from milbench.experiment.scratch import scratch_folder
 from milbench.experiment.tracking import OFFLINE
 from tests.faults.harness import Puppets, wait_until
 from tests.project import ABMIL, tracked_runs
@@ -89,6 +90,15 @@ def test_caches_are_private_rebuilt_when_damaged_and_can_be_cleaned(project, tmp
     assert CliRunner().invoke(app, ["clean", str(project.out)]).exit_code == 0
     assert not [*cache.glob("*/*"), *project.out.glob("checkpoints/*")]
     assert len(project.records()) == 2
+
+
+def test_an_abandoned_scratch_folder_is_removed_but_not_one_in_use(tmp_path):
+    for name in ("milbench-abandoned/in-use", "milbench-checkout/README.md"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).touch()
+    with scratch_folder(tmp_path) as first, scratch_folder(tmp_path) as second:
+        assert set(tmp_path.iterdir()) == {first, second, tmp_path / "milbench-checkout"}
+    assert list(tmp_path.iterdir()) == [tmp_path / "milbench-checkout"]
 
 
 @contextmanager
