@@ -7,6 +7,9 @@ if TYPE_CHECKING:
     from milbench.api.checking import check as check
     from milbench.api.cleaning import clean as clean
     from milbench.api.listing import aggregators as aggregators
+    from milbench.api.mapping import heatmap as heatmap
+    from milbench.api.predicting import load as load
+    from milbench.api.predicting import predict as predict
     from milbench.api.reporting import report as report
     from milbench.api.running import run as run
     from milbench.conformance import verify as verify
@@ -29,6 +32,8 @@ _EXPORTS = {
     "api.checking": ["check"],
     "api.cleaning": ["clean"],
     "api.listing": ["aggregators"],
+    "api.mapping": ["heatmap"],
+    "api.predicting": ["load", "predict"],
     "api.reporting": ["report"],
     "api.running": ["run"],
     "conformance": ["verify"],

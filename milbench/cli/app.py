@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 import milbench
+from milbench.cli.model_commands import add_model_commands
 from milbench.errors import InputError
 from milbench.interrupts import terminate_as_interrupt
 
@@ -89,6 +90,9 @@ def report(folder: Annotated[Path, Argument(help="A run's output folder.")], tra
         from milbench.cli.display import show_results
 
         raise Exit(show_results(milbench.report(folder, tracking_uri=tracking_uri)))
+
+
+add_model_commands(app, exit_status)
 
 
 @app.command("list")

@@ -1,0 +1,1 @@
+"""A finished run's models, put to work on slides."""

@@ -1,0 +1,1 @@
+"""Patch scores and clusters as pictures and exports."""
