@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from milbench.console import say, warn
 from milbench.data.ids import last_part, without_extension
-from milbench.errors import InputError, Problems, count
+from milbench.errors import InputError, Problems, count, suggest
 from milbench.files import published, write_text
 from milbench.inference.destinations import destination
 from milbench.inference.held_out import Subject, choose_cell, find_subject, refuse_changed
@@ -20,7 +20,7 @@ from milbench.inference.patch_scores import score_patches
 from milbench.inference.patients import Patients
 from milbench.inference.run_folder import RunFolder, narrowed
 from milbench.maps.exports import patch_table, write_geojson
-from milbench.maps.figure import FORMATS, draw_figure, save_figure
+from milbench.maps.figure import FORMATS, VIEWS, draw_figure, save_figure
 from milbench.maps.footprints import Footprints, footprints_of
 from milbench.maps.slide_image import SlideImage
 from milbench.reporting.write import as_csv
@@ -41,6 +41,7 @@ def heatmap(
     image: str | Path | None = None,
     csv: str | Path | None = None,
     geojson: str | Path | None = None,
+    show: str = "all",
     ranks: bool = False,
     patch_size: float | None = None,
     mpp: float | None = None,
@@ -61,6 +62,8 @@ def heatmap(
     owners, encoder = Patients(run, patients, own_ids), run.encoder(encoder)
     image, features = (Path(path).expanduser() if path else None for path in (image, features))
     inputs = [image, owners.file, *run.inputs()]
+    if show not in VIEWS:
+        problems.add(f"--show cannot be '{show}'. {suggest(show, VIEWS)}")
     with problems.collect():
         outputs = [(out, FORMATS), (csv, [".csv"]), (geojson, [".geojson"])]
         picture, table, shapes = (destination(path, suffixes, inputs) for path, suffixes in outputs)
@@ -88,7 +91,7 @@ def heatmap(
             (say if result.held_out else warn)(f"{result.aggregator} ({result.provenance}): {result.verdict}.")
         simulated = " (simulated)" if subject.slide.simulated else ""
         notes = _notes(run, subject, footprints, encoder)
-        figure = draw_figure(subject.id + simulated, notes, results, footprints, tissue, ranks)
+        figure = draw_figure(subject.id + simulated, notes, results, footprints, tissue, ranks, show)
         origin = tissue.origin if tissue else (0, 0)
 
     patches = patch_table(subject.id, results, footprints)

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Context, Option, Typer
 
 import milbench
 
@@ -27,14 +27,14 @@ def _file(purpose: str) -> Any:
 
 
 def add_model_commands(app: Typer, exit_status: Callable[[], AbstractContextManager[None]]) -> None:
-    def call(verb: str, arguments: dict[str, Any], outputs: list[Path | None]) -> None:
-        arguments = {name: value for name, value in arguments.items() if value is not None and value is not call}
+    def call(verb: str, context: Context, outputs: list[Path | None]) -> None:
         with exit_status():
-            getattr(milbench, verb)(**arguments)
+            getattr(milbench, verb)(**{name: value for name, value in context.params.items() if value is not None})
         print("\n".join(f"Wrote {path}" for path in outputs if path))
 
     @app.command()
     def predict(
+        context: Context,
         folder: Folder,
         aggregator: Annotated[str, Option(metavar="NAME", help="A row of the run's table.")],
         features: Annotated[Path, Option(metavar="DIR", help="The slides' features, from the run's encoder.")],
@@ -52,10 +52,11 @@ def add_model_commands(app: Typer, exit_status: Callable[[], AbstractContextMana
         threads: Annotated[int | None, Option(metavar="N", help="CPU threads. [default: the run's]")] = None,
     ) -> None:
         """Score new slides with the ensemble of a run's folds and seeds."""
-        call("predict", locals(), [out, embeddings])
+        call("predict", context, [out, embeddings])
 
     @app.command()
     def heatmap(
+        context: Context,
         folder: Folder,
         aggregator: Annotated[str, Option(metavar="A,B", help="A row of the run's table, or several side by side.")],
         slide: Annotated[str, Option(metavar="ID", help="The slide.")],
@@ -63,6 +64,7 @@ def add_model_commands(app: Typer, exit_status: Callable[[], AbstractContextMana
         image: Annotated[Path | None, _file("The slide file, for an overlay and example patches.")] = None,
         csv: Annotated[Path | None, _file("Also the raw scores, as .csv.")] = None,
         geojson: Annotated[Path | None, _file("Also tiles for QuPath, as .geojson.")] = None,
+        show: Annotated[str, Option(metavar="all|scores|clusters", help="Which maps to draw.")] = "all",
         ranks: Annotated[bool, Option("--ranks", help="Colour by percentile, not by raw score.")] = False,
         patch_size: Annotated[float | None, Option(metavar="SIDE", help="In the unit of the coordinates.")] = None,
         mpp: Annotated[float | None, Option(metavar="MICRONS", help="Per level-0 pixel of the slide.")] = None,
@@ -79,4 +81,4 @@ def add_model_commands(app: Typer, exit_status: Callable[[], AbstractContextMana
         device: Device = "auto",
     ) -> None:
         """Draw a slide's patch scores and clusters, by the model that held it out."""
-        call("heatmap", locals(), [out, csv, geojson])
+        call("heatmap", context, [out, csv, geojson])

@@ -36,7 +36,7 @@ def list_slides(folder: FeatureFolder, patients: Patients) -> dict[str, SlideFil
 def make_bags(folder: FeatureFolder, patients: Patients, problems: Problems) -> list[NewBag]:
     slides = list_slides(folder, patients)
     owners = {slide: patients.of(slide) for slide in slides}
-    if patients.stated and not any(folder.find(text) for text in patients.stated):
+    if patients.stated and not any(map(patients.is_stated, slides)):
         raise InputError(f"No id in {patients.file} matches a file in {folder.folder}.")
     if patients.run.manifest["unit"] == "slide":
         return [NewBag(slide, owners[slide], {slide: files}) for slide, files in slides.items()]
@@ -49,8 +49,21 @@ def make_bags(folder: FeatureFolder, patients: Patients, problems: Problems) -> 
     for slide, files in slides.items():
         name = owners[slide] or slide
         bags.setdefault(name, NewBag(name, owners[slide], {})).slides[slide] = files
+    _check_unsplit(owners, patients, problems)
     _warn_of_absent_slides(owners, patients)
     return [bags[name] for name in sorted(bags)]
+
+
+def _check_unsplit(owners: dict[str, str], patients: Patients, problems: Problems) -> None:
+    bags_by_name = defaultdict(set)
+    for slide, owner in owners.items():
+        for name in patients.names(slide):
+            bags_by_name[name.casefold()].add(owner)
+    if split := sorted({" and ".join(sorted(bags)) for bags in bags_by_name.values() if len(bags) > 1}):
+        problems.add(
+            f"--patients keeps apart what the run or the barcodes take for one patient: {some(split, 3)}. "
+            "Mend it, or add --own-ids if other people share the run's ids."
+        )
 
 
 def _warn_of_absent_slides(owners: dict[str, str], patients: Patients) -> None:

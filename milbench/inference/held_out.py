@@ -77,8 +77,10 @@ def part_of(run: RunFolder, subject: Subject, cell: Cell) -> str:
     return next((part for part in ("test", "val", "train") if position in parts[part]), "")
 
 
-def exposure_of(subject: Subject, cell: Cell) -> str:
-    return Exposure(cell.record).to(subject.patient_names, list(subject.digests.values())) if cell.record else ""
+def exposure_of(run: RunFolder, subject: Subject, cell: Cell) -> str:
+    if cell.record is None:
+        return ""
+    return Exposure(run, cell.planned["fold"], cell.record).to(subject.patient_names, list(subject.digests.values()))
 
 
 def refuse_changed(run: RunFolder, subject: Subject, row: Sequence[Cell]) -> None:
@@ -96,7 +98,7 @@ def refuse_changed(run: RunFolder, subject: Subject, row: Sequence[Cell]) -> Non
 def choose_cell(run: RunFolder, subject: Subject, cells: Sequence[Cell], fold_was_chosen: bool) -> Cell:
     """The first model that was tested on the slide, or else the first that never met it."""
     fitting = [cell for cell in cells if part_of(run, subject, cell) == "test"]
-    fitting = fitting or [cell for cell in cells if not exposure_of(subject, cell)]
+    fitting = fitting or [cell for cell in cells if not exposure_of(run, subject, cell)]
     if not fitting and not fold_was_chosen:
         raise InputError(
             f"No model held '{subject.id}' out: each met it, or its patient, in training or validation. "

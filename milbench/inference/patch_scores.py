@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from milbench.console import warn
 from milbench.errors import InputError
 from milbench.experiment.cells import Cell
 from milbench.experiment.records import Records
@@ -15,6 +16,7 @@ from milbench.inference.models import Model, as_stored
 from milbench.inference.run_folder import RunFolder
 from milbench.inference.scoring import other_width
 
+ROUNDING = 0.05  # more than another device or precision moves a prediction
 STANDINGS = {"features": "NOT held out", "patient": "NOT held out: it met this patient"}
 
 
@@ -48,8 +50,9 @@ def score_patches(run: RunFolder, model: Model, subject: Subject) -> PatchScores
             )
         return None if values is None else values[subject.rows].float().numpy(force=True)
 
-    exposure, tested = exposure_of(subject, cell), part_of(run, subject, cell) == "test"
+    exposure, tested = exposure_of(run, subject, cell), part_of(run, subject, cell) == "test"
     standing = STANDINGS.get(exposure, "held out" if tested else "new to the model")
+    prediction = model.prediction(output).numpy()
     draw = f", draw {planned['draw']}" * run.few_shot
     return PatchScores(
         planned["aggregator"],
@@ -57,7 +60,7 @@ def score_patches(run: RunFolder, model: Model, subject: Subject) -> PatchScores
         planned["seed"],
         of_slide(output.scores, 1),
         of_slide(output.assignments, 2),
-        _verdict(model, model.prediction(output).numpy()) + (_truth(run, model, subject) if tested else ""),
+        _verdict(model, prediction) + (_outcome(_recorded(run, model, subject, prediction)) if tested else ""),
         f"fold {planned['fold']}, seed {planned['seed']}{draw}; {standing}",
         not exposure,
     )
@@ -69,10 +72,18 @@ def _verdict(model: Model, prediction: NDArray[Any]) -> str:
     return f"predicts {model.task.label_names()[int(np.argmax(prediction))]} (p = {prediction.max():.2f})"
 
 
-def _truth(run: RunFolder, model: Model, subject: Subject) -> str:
+def _recorded(run: RunFolder, model: Model, subject: Subject, prediction: NDArray[Any]) -> dict[str, Any]:
+    """The slide's row of predictions.csv. For a slide that no fold trains on, nothing else can show a change."""
     assert subject.known
     columns = Records(run.path).predictions(model.record["hash"])
-    row = columns["id"].index(subject.known.sample)
-    if model.task.time_to_event:
-        return f"; {'event' if columns['event'][row] else 'censored'} at {columns['time'][row]:g}"
-    return f"; labelled {columns['label'][row]}"
+    position = columns["id"].index(subject.known.sample)
+    row = {name: values[position] for name, values in columns.items()}
+    if not np.allclose(list(row.values())[-len(prediction) :], prediction, rtol=0, atol=ROUNDING):
+        warn(f"The run predicted otherwise for '{subject.id}': its features, or the code, have changed since.")
+    return row
+
+
+def _outcome(row: dict[str, Any]) -> str:
+    if "label" in row:
+        return f"; labelled {row['label']}"
+    return f"; {'event' if row['event'] else 'censored'} at {row['time']:g}"

@@ -42,6 +42,9 @@ class Patients:
         ]
         return [name for name in names if name]
 
+    def is_stated(self, slide: str) -> bool:
+        return self._index.find(slide) is not None
+
     def of(self, slide: str) -> str:
         return next(iter(self.names(slide)), "")
 
@@ -54,9 +57,13 @@ class Patients:
 class Exposure:
     """What one model was trained or validated on."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, run: RunFolder, fold: int, record: Record) -> None:
         self.bags = set(record["seen"]["bags"])
-        self.patients = {patient.casefold() for patient in record["seen"]["patients"]}
+        patients = record["seen"]["patients"]
+        if run.few_shot and run.benchmark["fewshot"].get("own_ids"):  # the source's ids mean other people
+            shots = {run.manifest["samples"][index][1] for index in run.manifest["folds"][str(fold)]["train"]}
+            patients = [patient for patient in patients if patient in shots or barcode_patient(patient)]
+        self.patients = {patient.casefold() for patient in patients}
 
     def to(self, patients: set[str], digests: Sequence[str]) -> str:
         """`features` if it met one of these very slides, under any name; else `patient`; else empty."""

@@ -46,7 +46,7 @@ def sound_bags(bags: Sequence[NewBag], ensemble: Ensemble, problems: Problems) -
 class Scorer:
     def __init__(self, ensemble: Ensemble, patients: Patients, on_scored: OnScored | None) -> None:
         self.ensemble, self.patients, self.on_scored = ensemble, patients, on_scored
-        self.exposures = [Exposure(model.record) for model in ensemble]
+        self.exposures = [Exposure(patients.run, model.planned["fold"], model.record) for model in ensemble]
         self.rows: list[dict[str, Any]] = []
         # Plain numbers: small tensors that outlive a bag would pin its memory in the heap.
         self.predictions: list[list[list[float]]] = []

@@ -10,16 +10,19 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from milbench.errors import InputError
 from milbench.inference.patch_scores import PatchScores
 from milbench.maps.footprints import Footprints
 from milbench.maps.panels import Panels
 from milbench.maps.slide_image import SlideImage
 
 FORMATS = (".png", ".pdf", ".svg")
+VIEWS = ("all", "scores", "clusters")
 MAPS = ("tissue", "scores", "clusters")
-# In inches.
-COLUMN, MAP_WIDTH, DETAIL_HEIGHT, ROW_TITLE, TEXT_LINE, LETTERS_PER_INCH = 4.2, 3.5, 2.0, 0.45, 0.2, 12
+COLUMN, MAP_WIDTH, DETAIL_HEIGHT, ROW_TITLE, TEXT_LINE, PAD = 4.3, 3.5, 2.0, 0.55, 0.18, 0.08  # inches
+LETTERS_PER_INCH = 12
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign in an id is a dollar sign
     "text.usetex": False,
@@ -37,9 +40,10 @@ def draw_figure(
     footprints: Footprints,
     image: SlideImage | None,
     ranks: bool,
+    show: str,
 ) -> Figure:
     panels = Panels(footprints, image, ranks)
-    painters = [_painters(panels, result, alone=len(results) == 1) for result in results]
+    painters = [_painters(panels, result, show, alone=len(results) == 1) for result in results]
     grid = _arranged(painters)
     map_height = MAP_WIDTH * float(np.clip(panels.height / panels.width, 0.45, 1.3))
     heights = [map_height if row[0][1] in MAPS else DETAIL_HEIGHT for row in grid]
@@ -55,9 +59,9 @@ def draw_figure(
     heading_height = TEXT_LINE * max(f"{name}\n{text}\n".count("\n") for name, text in headings)
     height = sum(heights) + ROW_TITLE * len(grid) + heading_height + TEXT_LINE * (f"{title}{notes}".count("\n") + 4)
     with rc_context(STYLE):
-        figure = Figure((width, height), dpi=200, layout="constrained")
-        figure.suptitle(title, fontsize=13, fontweight="bold")
-        figure.supxlabel(notes, fontsize=8, color="0.35")
+        figure = Figure((width, height), dpi=200, layout=ConstrainedLayoutEngine(w_pad=PAD, h_pad=PAD))
+        figure.suptitle(title, x=PAD / width, ha="left", fontsize=13, fontweight="bold")
+        figure.supxlabel(notes, x=PAD / width, ha="left", fontsize=8, color="0.35")
         cells = figure.add_gridspec(len(grid) + 1, len(grid[0]), height_ratios=[heading_height, *heights])
         for column, (name, text) in enumerate(headings):
             axes = figure.add_subplot(cells[0, column] if len(results) > 1 else cells[0, :])
@@ -78,13 +82,15 @@ def save_figure(figure: Figure, path: Path, suffix: str) -> None:
         figure.savefig(path, format=suffix.lower().lstrip("."))
 
 
-def _painters(panels: Panels, result: PatchScores, alone: bool) -> dict[str, Painter]:
+def _painters(panels: Panels, result: PatchScores, show: str, alone: bool) -> dict[str, Painter]:
     kinds: dict[str, Painter] = {"tissue": panels.tissue} if panels.image and alone else {}
-    if result.scores is not None:
+    if show != "all" and (result.scores if show == "scores" else result.assignments) is None:
+        raise InputError(f"{result.aggregator} has no {show} to show.")
+    if result.scores is not None and show != "clusters":
         kinds["scores"] = partial(panels.scores, scores=result.scores)
         if panels.image:
             kinds["highest"] = partial(panels.highest, scores=result.scores)
-    if result.assignments is not None:
+    if result.assignments is not None and show != "scores":
         kinds["clusters"] = partial(panels.clusters, assignments=result.assignments)
         kinds["shares"] = partial(panels.shares, assignments=result.assignments)
         if panels.image:

@@ -17,7 +17,7 @@ from milbench.maps.raster import Raster
 from milbench.maps.slide_image import SlideImage
 
 MARGIN = 0.03
-OPACITY = 0.55  # of a map on the tissue
+OPACITY = 0.65  # of a map on the tissue
 TISSUE_PIXELS, EXAMPLE_PIXELS, FRAME_PIXELS = 1200, 160, 8
 EXAMPLE_ROWS, TOP_COLUMNS, MOST_EXAMPLE_CLUSTERS = 3, 5, 8
 MOST_NUMBERED_BARS = 16
@@ -46,9 +46,10 @@ class Panels:
             low, high = (values.min(), values.max()) if np.ptp(values) else (low - 1, high + 1)
         scale = ScalarMappable(Normalize(low, high), "viridis")
         self._map(axes, "Patch scores", scale.to_rgba(self.raster.mean(values), bytes=True))
-        bar = axes.figure.colorbar(scale, axes.inset_axes((1.02, 0.15, 0.035, 0.7)), ticks=MaxNLocator(5))
+        place, ticks = axes.inset_axes((1.02, 0.15, 0.035, 0.7)), MaxNLocator(6, steps=[1, 2, 5, 10])
+        bar = axes.figure.colorbar(scale, place, ticks=ticks, extend="neither" if self.ranks else "both")
         bar.set_label("percentile in this slide" if self.ranks else "score")
-        bar.outline.set_visible(False)  # type: ignore[operator]
+        bar.outline.set_visible(False)
 
     def clusters(self, axes: Axes, assignments: NDArray[Any]) -> None:
         colours = np.insert(cluster_colours(assignments.shape[1]), 3, 1, axis=1)
@@ -63,6 +64,7 @@ class Panels:
             labels = ["<1" if 0 < share < 0.005 else f"{100 * share:.0f}" for share in shares]
             axes.bar_label(bars, labels, padding=2, fontsize="small")
             axes.set_xticks(numbers)
+            axes.tick_params("x", labelsize="small")
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.set(title="Share of patches", xlabel="cluster", ymargin=0.12)
@@ -100,8 +102,10 @@ class Panels:
         axes.set(title=title, xticks=[], yticks=[], frame_on=False, anchor="N")
 
     def _map(self, axes: Axes, title: str, colours: NDArray[Any] | None) -> None:
-        if self.backdrop is not None:
+        if self.backdrop is not None and colours is None:
             axes.imshow(self.backdrop, extent=self.view)
+        elif self.backdrop is not None:  # in grey, or the stain would tint the map's colours
+            axes.imshow(self.backdrop.mean(2, np.float32), "gray", vmin=0, vmax=255, extent=self.view)
         if colours is not None:
             opacity = None if self.backdrop is None else OPACITY
             axes.imshow(colours, extent=self.raster.extent, interpolation="nearest", alpha=opacity)

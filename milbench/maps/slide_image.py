@@ -55,7 +55,9 @@ class SlideImage:
             size = (min(step, picture.width - x), min(step, picture.height - y))
             corner = (round(left + x * shrink), round(top + y * shrink))
             try:
-                piece = self._slide.read_region(corner, level, [max(1, round(side * ratio)) for side in size])
+                piece = self._slide.read_region(
+                    corner, level, (max(1, round(size[0] * ratio)), max(1, round(size[1] * ratio)))
+                )
             except self._failure as error:
                 raise InputError(f"{self.path} is damaged: {error}.") from error
             piece = piece.resize(size, Image.Resampling.BILINEAR)
