@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
+import torch
 
 from milbench.console import say, warn
 from milbench.data.feature_folder import FeatureFolder
@@ -76,7 +77,8 @@ def predict(
         for path in filter(None, (table, matrices)):
             path.parent.mkdir(parents=True, exist_ok=True)
         on_scored = held.enter_context(embedding_file(matrices, ensemble, len(bags))) if matrices else None
-        held.enter_context(ensemble[0].runtime(threads))
+        # One model repeats its trial to the bit, so it takes the trial's threads. An ensemble takes them all.
+        held.enter_context(ensemble[0].runtime(threads or (torch.get_num_threads() if len(ensemble) > 1 else None)))
         scorer = Scorer(ensemble, owners, on_scored)
         for bag, slides in sound_bags(bags, ensemble, problems):
             # After a fault, the rest is only read, to name every bad file in one go.

@@ -49,7 +49,9 @@ def add_model_commands(app: Typer, exit_status: Callable[[], AbstractContextMana
         draw: Draw = None,
         plugins: Plugin = None,
         device: Device = "auto",
-        threads: Annotated[int | None, Option(metavar="N", help="CPU threads. [default: the run's]")] = None,
+        threads: Annotated[
+            int | None, Option(metavar="N", help="CPU threads. [default: all; for one model, the run's]")
+        ] = None,
     ) -> None:
         """Score new slides with the ensemble of a run's folds and seeds."""
         call("predict", context, [out, embeddings])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -37,7 +38,7 @@ def score_patches(run: RunFolder, model: Model, subject: Subject) -> PatchScores
     for name, slide in subject.bag.items():
         if (width := slide.features.shape[1]) != model.record["in_dim"]:
             raise InputError(other_width(width, [name], model.record["in_dim"], planned["features"]))
-    with model.runtime():
+    with model.runtime(torch.get_num_threads()):
         output = model.output([as_stored(slide) for slide in subject.bag.values()], per_patch=True)
     if output.scores is None and output.assignments is None:
         raise InputError(f"{planned['aggregator']} has nothing to draw: its Output has no scores and no assignments.")

@@ -64,12 +64,8 @@ def draw_figure(
         figure.supxlabel(notes, x=PAD / width, ha="left", fontsize=8, color="0.35")
         cells = figure.add_gridspec(len(grid) + 1, len(grid[0]), height_ratios=[heading_height, *heights])
         for column, (name, text) in enumerate(headings):
-            axes = figure.add_subplot(cells[0, column] if len(results) > 1 else cells[0, :])
-            axes.set_axis_off()
-            shown = axes.text(0.5, 1, name, ha="center", va="top", fontsize=11, fontweight="bold", in_layout=False)
-            colour = "0.2" if results[column].held_out else "#B03A00"
-            below: dict[str, Any] = {"xycoords": shown, "textcoords": "offset points", "in_layout": False}
-            axes.annotate(text, (0.5, 0), (0, -3), ha="center", va="top", color=colour, **below)
+            axes = figure.add_subplot(cells[0, column])
+            _head(axes, name, text, results[column].held_out, PAD / width if len(results) == 1 else None)
         for row, places in enumerate(grid, 1):
             for column, (owner, kind) in enumerate(places):
                 if kind in painters[owner]:
@@ -80,6 +76,16 @@ def draw_figure(
 def save_figure(figure: Figure, path: Path, suffix: str) -> None:
     with rc_context(STYLE):
         figure.savefig(path, format=suffix.lower().lstrip("."))
+
+
+def _head(axes: Axes, name: str, text: str, held_out: bool, left: float | None) -> None:
+    """Centred on its column or, from `left` in the figure, in line with the title."""
+    place: Any = "axes fraction" if left is None else ("figure fraction", "axes fraction")
+    style: dict[str, Any] = {"ha": "center" if left is None else "left", "va": "top", "in_layout": False}
+    axes.set_axis_off()
+    shown = axes.annotate(name, (left or 0.5, 1), xycoords=place, fontsize=11, fontweight="bold", **style)
+    colour = "0.2" if held_out else "#B03A00"
+    axes.annotate(text, (0 if left else 0.5, 0), (0, -3), shown, "offset points", color=colour, **style)
 
 
 def _painters(panels: Panels, result: PatchScores, show: str, alone: bool) -> dict[str, Painter]:
