@@ -9,8 +9,7 @@ import torch
 
 from milbench.console import say, warn
 from milbench.data.feature_folder import FeatureFolder
-from milbench.data.survey import LISTED_FILES
-from milbench.errors import InputError, Problems, count, some
+from milbench.errors import Problems, count, some
 from milbench.files import write_together
 from milbench.inference.bags import make_bags
 from milbench.inference.destinations import destination
@@ -80,24 +79,17 @@ def predict(
         # One model repeats its trial to the bit, so it takes the trial's threads. An ensemble takes them all.
         held.enter_context(ensemble[0].runtime(threads or (torch.get_num_threads() if len(ensemble) > 1 else None)))
         scorer = Scorer(ensemble, owners, on_scored)
-        for bag, slides in sound_bags(bags, ensemble, problems):
-            # After a fault, the rest is only read, to name every bad file in one go.
-            if skip_bad or not problems.found:
-                scorer.add(bag, slides)
-        _settle(problems.found, skip_bad and bool(scorer.rows))
+        for bag, slides in sound_bags(bags, ensemble[0], skip_bad, problems):
+            scorer.add(bag, slides)
+        if not (skip_bad and scorer.rows):
+            problems.raise_any()
+        for fault in problems.found:
+            warn(fault)
         frame = scorer.frame()
         if table:
             write_together(table.parent, {table.name: as_csv(frame)})
     _summarise(frame, run, len(bags))
     return frame
-
-
-def _settle(faults: list[str], skip: bool) -> None:
-    if faults and not skip:
-        more = [f"{count(len(faults) - LISTED_FILES, 'more file')} cannot be used either."]
-        raise InputError(*faults[:LISTED_FILES], *more * (len(faults) > LISTED_FILES))
-    for fault in faults:
-        warn(fault)
 
 
 def _summarise(frame: pd.DataFrame, run: RunFolder, bags: int) -> None:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from milbench.console import warn
 from milbench.data.feature_folder import FeatureFolder, SlideFiles
+from milbench.data.file_faults import FileFault
 from milbench.data.ids import last_part
+from milbench.data.patients import group_key
 from milbench.errors import InputError, Problems, count, some
 from milbench.inference.patients import Patients
 
@@ -13,22 +15,22 @@ from milbench.inference.patients import Patients
 class NewBag(NamedTuple):
     id: str
     patient: str  # empty if unknown
-    slides: dict[str, SlideFiles | InputError]  # in training order
+    slides: dict[str, SlideFiles | FileFault]  # in training order
 
 
-def list_slides(folder: FeatureFolder, patients: Patients) -> dict[str, SlideFiles | InputError]:
+def list_slides(folder: FeatureFolder, patients: Patients) -> dict[str, SlideFiles | FileFault]:
     """By id, sorted as in training. A slide whose files are a problem stays in, since its patient's bag lacks it."""
     in_subfolders = defaultdict(list)
     for text in (*patients.stated, *patients.run.slides):
         if "/" in text:
             in_subfolders[last_part(text)].append(text)
-    slides: dict[str, SlideFiles | InputError] = {}
+    slides: dict[str, SlideFiles | FileFault] = {}
     for name in folder.files:
         for text in in_subfolders.get(name, [name]):
             try:
                 if files := folder.find(text):
                     slides[files.slide] = files
-            except InputError as error:
+            except FileFault as error:
                 slides[text] = error
     return dict(sorted(slides.items()))
 
@@ -58,7 +60,7 @@ def _check_unsplit(owners: dict[str, str], patients: Patients, problems: Problem
     bags_by_name = defaultdict(set)
     for slide, owner in owners.items():
         for name in patients.names(slide):
-            bags_by_name[name.casefold()].add(owner)
+            bags_by_name[group_key(name)].add(owner)
     if split := sorted({" and ".join(sorted(bags)) for bags in bags_by_name.values() if len(bags) > 1}):
         problems.add(
             f"--patients keeps apart what the run or the barcodes take for one patient: {some(split, 3)}. "

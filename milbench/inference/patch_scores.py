@@ -36,8 +36,8 @@ class PatchScores:
 def score_patches(run: RunFolder, model: Model, subject: Subject) -> PatchScores:
     planned, cell = model.planned, Cell(model.planned, model.record)
     for name, slide in subject.bag.items():
-        if (width := slide.features.shape[1]) != model.record["in_dim"]:
-            raise InputError(other_width(width, [name], model.record["in_dim"], planned["features"]))
+        if misfit := other_width(slide, model):
+            raise InputError(f"'{name}' {misfit}.")
     with model.runtime(torch.get_num_threads()):
         output = model.output([as_stored(slide) for slide in subject.bag.values()], per_patch=True)
     if output.scores is None and output.assignments is None:

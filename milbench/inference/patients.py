@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from milbench.data.ids import IdIndex, barcode_patient, without_extension
-from milbench.data.patients import patients_of
+from milbench.data.patients import group_key, patients_of
 from milbench.data.spec import NONE
 from milbench.data.tables import read_table
 from milbench.errors import InputError, Problems, some
@@ -51,7 +51,7 @@ class Patients:
     def in_run(self, slides: Iterable[str]) -> set[str]:
         """The names under which the run may know these slides' patients. A barcode is never someone else's."""
         names = (name for slide in slides for name in self.names(slide))
-        return {name.casefold() for name in names if not self.own_ids or barcode_patient(name)}
+        return {group_key(name) for name in names if not self.own_ids or barcode_patient(name)}
 
 
 class Exposure:
@@ -63,7 +63,7 @@ class Exposure:
         if run.few_shot and run.benchmark["fewshot"].get("own_ids"):  # the source's ids mean other people
             shots = {run.manifest["samples"][index][1] for index in run.manifest["folds"][str(fold)]["train"]}
             patients = [patient for patient in patients if patient in shots or barcode_patient(patient)]
-        self.patients = {patient.casefold() for patient in patients}
+        self.patients = set(map(group_key, patients))
 
     def to(self, patients: set[str], digests: Sequence[str]) -> str:
         """`features` if it met one of these very slides, under any name; else `patient`; else empty."""

@@ -84,7 +84,7 @@ class RunFolder:
     def feature_path(self, encoder: str, cohort: str = "") -> Path:
         spec = self.data_spec(cohort)
         # A lone folder is paired with a lone encoder, whatever its name.
-        return spec.root / spec.features.get(encoder, next(iter(spec.features.values())))
+        return spec.path(spec.features.get(encoder, next(iter(spec.features.values()))))
 
     def inputs(self) -> list[Path]:
         """The tables and feature folders that the run read."""
@@ -92,9 +92,9 @@ class RunFolder:
         for dataset in (self.benchmark, self.scored, *({"data": data} for data in self.externals.values())):
             spec = self._rooted(dataset["data"])
             if not spec.simulated:
-                paths += [spec.root / name for name in (*spec.labels, *spec.features.values())]
+                paths += [spec.path(name) for name in (*spec.labels, spec.slide_table, *spec.features.values()) if name]
                 if splits := dataset.get("splits", {}).get("files"):
-                    paths += [spec.root / splits, *(spec.root / splits).rglob("*.csv")]
+                    paths += [spec.path(splits), *spec.path(splits).rglob("*.csv")]
         return paths
 
     def _rooted(self, stored: dict[str, Any]) -> DataSpec:

@@ -1,6 +1,5 @@
 """Scores bags with an ensemble, holding one bag at a time."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,37 +9,44 @@ import torch
 from milbench.console import track
 from milbench.core import Output
 from milbench.data.feature_readers import Slide, read_slide
+from milbench.data.file_faults import FileFault, report_faults
 from milbench.data.survey import facts_of
-from milbench.errors import InputError, Problems, some
+from milbench.errors import InputError, Problems
 from milbench.inference.bags import NewBag
-from milbench.inference.models import Ensemble, as_stored
+from milbench.inference.models import Ensemble, Model, as_stored
 from milbench.inference.patients import Exposure, Patients
 
 OnScored = Callable[[str, Sequence[Output]], None]
 
 
-def other_width(found: int, slides: Sequence[str], expected: int, encoder: str) -> str:
-    return f"The features of {some(slides)} have width {found}, but the models read {encoder} of width {expected}."
+def other_width(slide: Slide, model: Model) -> str:
+    """What is wrong with the slide's width, if anything."""
+    found, expected = slide.features.shape[1], model.record["in_dim"]
+    return f"has width {found}, but the models read {model.planned['features']} of width {expected}" * (
+        found != expected
+    )
 
 
-def sound_bags(bags: Sequence[NewBag], ensemble: Ensemble, problems: Problems) -> Iterator[tuple[NewBag, list[Slide]]]:
-    """Reads every file once. A bag with a bad file is left out, and the fault added to `problems`."""
-    width, misfits = ensemble[0].record["in_dim"], defaultdict(list)
+def sound_bags(
+    bags: Sequence[NewBag], model: Model, skip_bad: bool, problems: Problems
+) -> Iterator[tuple[NewBag, list[Slide]]]:
+    """Reads every file once. After a bad one, unless `skip_bad`, it reads on only to name the others in `problems`."""
+    faults = []
     for bag in track(bags, "Scoring"):
         slides = []
-        for name, files in bag.slides.items():
-            with problems.collect():
-                if isinstance(files, InputError):
+        for files in bag.slides.values():
+            try:
+                if isinstance(files, FileFault):
                     raise files
-                slide = read_slide(files)
-                if slide.features.shape[1] == width:
-                    slides.append(slide)
-                else:
-                    misfits[slide.features.shape[1]].append(name)
-        if len(slides) == len(bag.slides):
+                if misfit := other_width(slide := read_slide(files), model):
+                    raise FileFault(files.features, misfit)
+                slides.append(slide)
+            except FileFault as fault:
+                # A copy, without the frames' arrays or the advice, which is about benchmark files.
+                faults.append(FileFault(fault.path, fault.cause, fault.detail))
+        if len(slides) == len(bag.slides) and (skip_bad or not faults):
             yield bag, slides
-    for found, names in misfits.items():
-        problems.add(other_width(found, names, width, ensemble[0].planned["features"]))
+    report_faults(faults, problems)
 
 
 class Scorer:

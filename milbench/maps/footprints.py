@@ -30,8 +30,8 @@ def footprints_of(name: str, slide: Slide, patch_size: float | None, mpp: float 
     if slide.coords is None:
         raise InputError(f"'{name}' has no coordinates, so its patches cannot be placed. Use .h5 files with `coords`.")
     coords, geometry = slide.coords.astype(np.float64), slide.geometry
-    if not np.isfinite(coords).all() or (len(coords) > 1 and (coords == coords[0]).all()):
-        raise InputError(f"The coordinates of '{name}' place nothing: they are all the same, or not finite.")
+    if len(coords) > 1 and (coords == coords[0]).all():
+        raise InputError(f"The coordinates of '{name}' place nothing: they are all the same.")
     side = patch_size
     if side is None and geometry.patch_size and 0 < geometry.patch_size < math.inf:
         if geometry.patch_unit == geometry.coords_unit:

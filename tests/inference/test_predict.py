@@ -144,7 +144,7 @@ def test_bad_files_are_all_named_and_nothing_is_written(run, tmp_path):
     np.save(folder / "nan.npy", np.full((3, 8), np.nan))
     np.save(folder / "wide.npy", np.ones((3, 9)))
     files = {"out": tmp_path / "p.csv", "embeddings": tmp_path / "e.h5"}
-    with pytest.raises(InputError, match=r"(?s)3 problems.*cut.h5.*nan.npy.*wide have width 9.*width 8"):
+    with pytest.raises(InputError, match=r"(?s)3 problems.*cut.h5.*nan.npy.*wide.npy has width 9.*width 8"):
         milbench.predict(run.out, "ours", folder, **files)
     assert list(tmp_path.iterdir()) == [folder]
     assert milbench.predict(run.out, "ours", folder, skip_bad=True, **files).id.tolist() == ["a_good", "z_good"]

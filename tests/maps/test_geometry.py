@@ -48,7 +48,6 @@ def test_the_spacing_of_real_clam_coordinates():
     [
         ({"coords": None}, "no coordinates"),
         ({"coords": [[0, 0], [0, 0]]}, "all the same"),
-        ({"coords": [[0, 0], [np.nan, 0]]}, "not finite"),
         ({"coords": [[0, 0]]}, "--patch-size"),
         ({"mpp": 0}, "above 0"),
     ],
