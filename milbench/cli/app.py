@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option, Typer
 
 import milbench
 from milbench.cli.init_command import init
+from milbench.cli.model_commands import add_model_commands
 from milbench.errors import InputError
 from milbench.interrupts import terminate_as_interrupt
 
@@ -100,6 +101,9 @@ def report(
         from milbench.cli.display import show_results
 
         raise Exit(show_results(milbench.report(*runs or (), tracking_uri=tracking_uri, out=out)))
+
+
+add_model_commands(app, exit_status)
 
 
 @app.command("list")
