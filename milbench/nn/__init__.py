@@ -1,8 +1,9 @@
 """Layers that several aggregators share."""
 
-from milbench.nn.attention import GatedAttention, attend, attention_pool
+from milbench.nn.attention import GatedAttention, attention_pool
 from milbench.nn.blocks import map_blocks, recomputed
 from milbench.nn.class_branches import branch_scores
+from milbench.nn.dot_product import attend
 from milbench.nn.dropout import Dropout
 from milbench.nn.few_queries import attend_few
 from milbench.nn.init import xavier_normal

@@ -1,6 +1,5 @@
 """Attention scores and attention pooling."""
 
-import torch
 from torch import Tensor, nn
 
 from milbench.nn.dropout import Dropout
@@ -25,12 +24,3 @@ class GatedAttention(nn.Module):
 def attention_pool(scores: Tensor, rows: Tensor) -> Tensor:
     """Scores [N, branches] and rows [N, width] to each branch's softmax-weighted mean [branches, width]."""
     return widen(scores).T.softmax(-1) @ rows
-
-
-def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:
-    """softmax(queries keysᵀ + bias) values, on [heads, tokens, width]. The queries come scaled."""
-    if queries.is_cpu and queries.dtype == torch.bfloat16:
-        # The fused CPU kernel takes three times as long as two bfloat16 products.
-        scores = queries @ keys.mT if bias is None else torch.baddbmm(bias, queries, keys.mT)
-        return scores.softmax(-1) @ values
-    return nn.functional.scaled_dot_product_attention(queries[None], keys[None], values[None], bias, scale=1.0)[0]

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
-from milbench.nn.attention import attend
+from milbench.nn.dot_product import attend
 from milbench.nn.dropout import Dropout
 from milbench.nn.precision import full_precision, widen
 from milbench.nn.pseudo_inverse import apply_inverse
