@@ -1,34 +1,9 @@
 """TransMIL's pyramid position encoding generator."""
 
-from typing import Any
-
-import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, pad
+from torch.nn.functional import pad
 
-REACH = 3  # of the largest kernel
-
-
-def depthwise(grid: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
-    return conv2d(grid, kernel, bias, padding=REACH, groups=len(kernel))
-
-
-class CpuDepthwise(torch.autograd.Function):
-    """Both gradients as forward convolutions, which a CPU runs faster than the built-in backward pass."""
-
-    @staticmethod
-    def forward(ctx: Any, grid: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
-        ctx.save_for_backward(grid, kernel)
-        return depthwise(grid, kernel, bias)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        grid, kernel = ctx.saved_tensors
-        return (
-            depthwise(gradient, kernel.flip(2, 3)),
-            depthwise(grid, gradient.transpose(0, 1).contiguous()).transpose(0, 1),
-            gradient.sum((0, 2, 3)),
-        )
+from milbench.nn import depthwise
 
 
 class PPEG(nn.Module):
@@ -45,7 +20,4 @@ class PPEG(nn.Module):
         assert self.conv7.bias is not None and self.conv5.bias is not None and self.conv3.bias is not None
         kernel = self.conv7.weight + pad(self.conv5.weight + pad(self.conv3.weight, (1,) * 4), (1,) * 4)
         bias = self.conv7.bias + self.conv5.bias + self.conv3.bias
-        grid = tokens.view(1, side, side, -1).permute(0, 3, 1, 2)
-        convolve = CpuDepthwise.apply if tokens.is_cpu else depthwise
-        mixed = convolve(grid, kernel.to(tokens.dtype), bias.to(tokens.dtype))
-        return tokens + mixed.permute(0, 2, 3, 1).flatten(0, 2)
+        return tokens + depthwise(tokens.view(side, side, -1), kernel.squeeze(1)).flatten(0, 1) + bias.to(tokens.dtype)

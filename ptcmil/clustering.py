@@ -24,9 +24,9 @@ def affinities(patches: Tensor, prompts: Tensor, over_patches: bool) -> Tensor:
 def group(affinity: Tensor) -> Clusters:
     clusters = affinity.shape[1]
     own = torch.arange(clusters, device=affinity.device)
-    labels, order = torch.cat([own, affinity.argmax(1)]).sort(stable=True)
-    lengths = labels.bincount(minlength=clusters)
-    in_use = (lengths > 1)[labels]
-    labels, order = labels[in_use], order[in_use]
-    members = (labels == own[:, None]) & (order >= clusters)
-    return Clusters(order, [length for length in lengths.tolist() if length > 1], members)
+    labels = torch.cat([own, affinity.argmax(1)])
+    # The one place where a step waits for a GPU.
+    lengths = (labels == own[:, None]).sum(1).tolist()
+    order = torch.cat([places for places in labels.argsort(stable=True).split(lengths) if len(places) > 1])
+    members = (labels[order] == own[:, None]) & (order >= clusters)
+    return Clusters(order, [length for length in lengths if length > 1], members)

@@ -3,6 +3,7 @@
 from milbench.nn.attention import GatedAttention, attention_pool
 from milbench.nn.blocks import map_blocks, recomputed
 from milbench.nn.class_branches import branch_scores
+from milbench.nn.depthwise import depthwise
 from milbench.nn.dot_product import attend
 from milbench.nn.dropout import Dropout
 from milbench.nn.few_queries import attend_few
@@ -23,6 +24,7 @@ __all__ = [
     "attend_few",
     "attention_pool",
     "branch_scores",
+    "depthwise",
     "full_precision",
     "map_blocks",
     "recomputed",

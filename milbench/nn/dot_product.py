@@ -8,6 +8,9 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = 
     """softmax(queries keysᵀ + bias) values, on [heads, tokens, width]. The queries come scaled."""
     if queries.is_cpu and queries.dtype == torch.bfloat16:
         # The fused CPU kernel takes three times as long as two bfloat16 products.
-        scores = queries @ keys.mT if bias is None else torch.baddbmm(bias, queries, keys.mT)
-        return scores.softmax(-1) @ values
+        return softmax_scores(queries, keys, bias) @ values
     return nn.functional.scaled_dot_product_attention(queries[None], keys[None], values[None], bias, scale=1.0)[0]
+
+
+def softmax_scores(queries: Tensor, keys: Tensor, bias: Tensor | None = None) -> Tensor:
+    return (queries @ keys.mT if bias is None else torch.baddbmm(bias, queries, keys.mT)).softmax(-1)
