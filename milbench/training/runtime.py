@@ -1,5 +1,7 @@
 """What decides a trial's numbers besides its data and recipe: device, precision, threads and seeds."""
 
+import ctypes
+import platform
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,9 +12,16 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from milbench.core.recipe import Precision
+from milbench.training.products import steady_products
 
 # On smaller bags, rounding the weights at every step costs more than the faster products save.
 FEWEST_PATCHES_FOR_BFLOAT16 = 256
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's options
+# A larger block still goes back to the system, which keeps huge bags from fragmenting the heap.
+LARGEST_KEPT_BLOCK = 96 * 2**20
+# For a process that trains off its main thread: glibc gives other threads heaps that it never keeps.
+WORKER_ENVIRONMENT = {"MALLOC_ARENA_MAX": "1"}
 
 
 def choose_precision(asked: Precision, device: str, bag_sizes: Sequence[int]) -> Precision:
@@ -34,7 +43,13 @@ def isolated(seed: int, threads: int, device: str) -> Iterator[None]:
     """Sets the global state that a trial depends on, then restores it: workers and callers live on."""
     python_state, numpy_state, outer_threads = random.getstate(), np.random.get_state(), torch.get_num_threads()
     gpus = [torch.cuda.current_device()] if device == "cuda" else []
-    with torch.random.fork_rng(gpus), threadpool_limits(threads), torch.enable_grad(), _deterministic(bool(gpus)):
+    with (
+        torch.random.fork_rng(gpus),
+        threadpool_limits(threads),
+        torch.enable_grad(),
+        _deterministic() if gpus else steady_products(),
+        _memory_kept(),
+    ):
         random.seed(seed)
         np.random.seed(seed)
         torch.manual_seed(seed)
@@ -51,9 +66,27 @@ def isolated(seed: int, threads: int, device: str) -> Iterator[None]:
 
 
 @contextmanager
-def _deterministic(on_gpu: bool) -> Iterator[None]:
+def _memory_kept() -> Iterator[None]:
+    """Reuses freed memory. glibc would hand it back, and each step would fault all of its pages in again."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_THRESHOLD, LARGEST_KEPT_BLOCK)
+    libc.mallopt(M_TRIM_THRESHOLD, -1)
+    try:
+        yield
+    finally:
+        # The options cannot be read. These are the values at which glibc's own tuning ends.
+        libc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(M_TRIM_THRESHOLD, 64 * 2**20)
+        libc.malloc_trim(0)
+
+
+@contextmanager
+def _deterministic() -> Iterator[None]:
     """Some CUDA kernels add in a varying order unless asked not to; those of a CPU never do."""
-    if not on_gpu or torch.are_deterministic_algorithms_enabled():
+    if torch.are_deterministic_algorithms_enabled():
         yield
         return
     torch.use_deterministic_algorithms(True, warn_only=True)

@@ -1,0 +1,108 @@
+"""Matrix products on a CPU, for bags whose size changes at every step.
+
+oneDNN has the fastest kernels, but compiles one for each new shape: up to 15 ms and 6 MB a product, and a cohort has
+more shapes than its cache holds. So the axis that runs over the patches is cut into pieces of a few fixed lengths.
+This replaces torch's own `mm`, to reach every method's forward and backward pass, a plugin's too.
+"""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+SHORT = 16  # an axis up to this length is left as it is
+BLOCK = 1024
+LONGEST_PIECE = 4 * BLOCK
+
+
+@contextmanager
+def steady_products() -> Iterator[None]:
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+            library.impl("mm", _mm, "CPU")
+            library.impl("addmm", _addmm, "CPU")
+        yield
+
+
+@cache
+def _onednn_wins_in_float32() -> bool:
+    """MKL leaves AVX-512 unused on AMD's processors, and runs at half of oneDNN's speed there."""
+    has = torch.cpu.get_capabilities()
+    return "AMD" in has.get("cpu_name", "") and has.get("avx512_bf16", False) and not has.get("amx_bf16")
+
+
+def _addmm(bias: Tensor, left: Tensor, right: Tensor, **scales: Any) -> Tensor:
+    if scales:
+        return torch.addmm(bias, left, right, **scales, out=left.new_empty(0))
+    return _mm(left, right).add_(bias)
+
+
+def _mm(left: Tensor, right: Tensor) -> Tensor:
+    if left.ndim == right.ndim == 2 and left.shape[1] == right.shape[0]:
+        if left.dtype == torch.bfloat16:
+            return _in_pieces(left, right)
+        if left.dtype == torch.float32 and min(*left.shape, right.shape[1]) > SHORT and _onednn_wins_in_float32():
+            # This allows oneDNN to round, which is torch's only way to it. Without AMX it keeps full precision.
+            matmul: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+            outer, matmul.fp32_precision = matmul.fp32_precision, "bf16"
+            try:
+                return _in_pieces(left, right)
+            finally:
+                matmul.fp32_precision = outer
+    return _whole(left, right)
+
+
+def _whole(left: Tensor, right: Tensor) -> Tensor:
+    # With `out`, this is still torch's own kernel.
+    return torch.mm(left, right, out=left.new_empty(0))
+
+
+def _in_pieces(left: Tensor, right: Tensor) -> Tensor:
+    lengths = (*left.shape, right.shape[1])
+    # Patches are the rows of a layer's input, and the inner axis of its weight's gradient.
+    axis = 0 if left.stride(1) == 1 else 1
+    if lengths[axis] <= SHORT:  # a few queries or branches, not the patches
+        axis = max(range(3), key=lambda axis: (lengths[axis] > SHORT and lengths[axis] % 64 > 0, lengths[axis]))
+    if lengths[axis] <= SHORT or _pieces(lengths[axis]) == [_padded_length(lengths[axis])]:
+        return _whole(left, right)
+    if axis == 0:
+        return _by_rows(left, right)
+    return _by_sums(left, right) if axis == 1 else _by_rows(right.T, left.T).T.contiguous()
+
+
+def _by_rows(left: Tensor, right: Tensor) -> Tensor:
+    pieces = [_padded(piece) for piece in left.split_with_sizes(_pieces(len(left)))]
+    lengths = [len(piece) for piece in pieces]
+    result = left.new_empty(sum(lengths), right.shape[1])
+    for piece, rows in zip(pieces, result.split_with_sizes(lengths), strict=True):
+        torch.mm(piece, right, out=rows)
+    return result.resize_(len(left), right.shape[1])
+
+
+def _by_sums(left: Tensor, right: Tensor) -> Tensor:
+    lengths = _pieces(len(right))
+    pairs = zip(left.T.split_with_sizes(lengths), right.split_with_sizes(lengths), strict=True)
+    terms = (_whole(_padded(columns).T, _padded(rows)) for columns, rows in pairs)
+    total = next(terms)
+    for term in terms:
+        total = total.float().add_(term)
+    return total.to(left.dtype)
+
+
+def _pieces(length: int) -> list[int]:
+    longest, rest = divmod(length, LONGEST_PIECE)
+    return [LONGEST_PIECE] * longest + [piece for piece in (rest - rest % BLOCK, rest % BLOCK) if piece]
+
+
+def _padded_length(length: int) -> int:
+    return length + -length % (SHORT if length <= 128 else 64)
+
+
+def _padded(rows: Tensor) -> Tensor:
+    missing = _padded_length(len(rows)) - len(rows)
+    return torch.cat([rows, rows.new_zeros(missing, rows.shape[1])]) if missing else rows

@@ -1,0 +1,57 @@
+import pytest
+import torch
+from torch.nn.functional import linear
+
+from milbench.training.products import _padded_length, _pieces, steady_products
+from milbench.training.runtime import isolated
+
+
+def layers(rows, weight, bias, probes):
+    hidden = linear(rows, weight, bias)
+    return hidden, (probes @ hidden.T) @ hidden, hidden @ probes.T
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 3e-6), (torch.bfloat16, 2e-2)])
+@pytest.mark.parametrize("patches", [1, 16, 17, 42, 128, 500, 1024, 1025, 4096, 9301])
+def test_products_and_gradients_keep_their_precision(patches, dtype, tolerance):
+    def results(inputs):
+        outputs = layers(*(tensor.requires_grad_() for tensor in inputs))
+        assert all(output.is_contiguous() for output in outputs)
+        return *outputs, *torch.autograd.grad(sum(output.square().sum() for output in outputs), inputs)
+
+    inputs = [torch.randn(shape).to(dtype) for shape in [(patches, 40), (24, 40), (24,), (3, 24)]]
+    expected = results([tensor.double() for tensor in inputs])
+    with steady_products():
+        actual = results(inputs)
+    for ours, exact in zip(actual, expected, strict=True):
+        assert ours.dtype == dtype and ours.shape == exact.shape
+        assert (ours - exact).norm() < tolerance * exact.norm()
+
+
+def test_all_bag_sizes_share_a_few_lengths():
+    assert all(sum(_pieces(size)) == size for size in range(1, 20_000))
+    assert len({_padded_length(piece) for size in range(1, 20_000) for piece in _pieces(size)}) <= 25
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64])
+def test_other_uses_of_the_products_behave_as_ever(dtype):
+    a, b, c = (torch.randint(3, shape).to(dtype) for shape in [(20, 18), (18, 19), (20, 19)])
+
+    def uses():
+        return a.T.contiguous().T @ b, a[:0] @ b, a[:, :0] @ b[:0], c.addmm(a, b), c.addmm(a, b, beta=2, alpha=3)
+
+    expected = uses()
+    with steady_products():
+        torch.testing.assert_close(uses(), expected, rtol=0, atol=0)
+        with pytest.raises(RuntimeError, match="20x18 and 20x19"):
+            a @ c
+
+
+def test_a_trial_leaves_torch_as_it_found_it():
+    a = torch.randn(50, 300)
+    before, state = a @ a.T, torch.get_rng_state()
+    with isolated(1, 1, "cpu"):
+        with isolated(2, 1, "cpu"):
+            inner = a @ a.T
+        assert inner.equal(a @ a.T)
+    assert before.equal(a @ a.T) and torch.get_rng_state().equal(state)
