@@ -1,7 +1,9 @@
+import copy
 import math
 
 import pytest
 import torch
+from safetensors.torch import load, save
 
 import milbench
 from milbench import Classification, Recipe
@@ -25,6 +27,55 @@ def test_lookahead_radam_follows_the_authors_trajectory():
         if step in points:
             reference.assert_equal(layer.weight.flatten(), points[step]["weight"])
             reference.assert_equal(layer.bias, points[step]["bias"])
+
+
+def descend(model, optimizer, steps):
+    """The bias has a gradient at only some steps."""
+    for step in steps:
+        sum((p**4).sum() for p in (model.parameters() if step % 3 else [model.weight])).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+@pytest.mark.parametrize(
+    ("settings", "theirs"),
+    [
+        ({"optimizer": "adam", "betas": (0.5, 0.9)}, torch.optim.Adam),
+        ({"optimizer": "adamw"}, torch.optim.AdamW),
+        ({"optimizer": "sgd", "momentum": 0.9}, torch.optim.SGD),
+        ({"optimizer": "sgd", "momentum": 0}, torch.optim.SGD),
+    ],
+)
+def test_optimisers_equal_torchs(settings, theirs):
+    model = torch.nn.Linear(5, 9).double()
+    twin, shared = copy.deepcopy(model), {"lr": 0.01, "weight_decay": 0.1}
+    descend(model, make_optimizer(model, Recipe(**settings, **shared)), range(8))
+    descend(
+        twin, theirs(twin.parameters(), **shared, **{k: settings[k] for k in settings if k != "optimizer"}), range(8)
+    )
+    torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=1e-10, atol=0)
+
+
+@pytest.mark.parametrize("name", ["adam", "adamw", "sgd", "lookahead_radam"])
+@pytest.mark.parametrize("stop", [0, 1, 8])
+def test_a_saved_optimiser_resumes_bit_for_bit(name, stop):
+    model, recipe = torch.nn.Linear(5, 9), Recipe(optimizer=name, lr=0.01)
+    optimizer = make_optimizer(model, recipe)
+    descend(model, optimizer, range(stop))
+    twin = copy.deepcopy(model)
+    resumed = make_optimizer(twin, recipe)
+    resumed.load_state_dict(load(save(optimizer.state_dict())))
+    descend(model, optimizer, range(stop, 20))
+    descend(twin, resumed, range(stop, 20))
+    torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=0, atol=0)
+
+
+def test_frozen_parameters_stay_as_they_are():
+    model = torch.nn.Linear(5, 9)
+    model.bias.requires_grad_(False)
+    before = copy.deepcopy(model)
+    descend(model, make_optimizer(model, Recipe(weight_decay=0.1)), range(3))
+    assert model.bias.equal(before.bias) and not model.weight.equal(before.weight)
 
 
 def test_sparing_biases_still_decays_the_class_token():
