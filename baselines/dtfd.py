@@ -70,7 +70,7 @@ class DTFD(Aggregator):
         else:
             # Drawn on the CPU, so that every device makes the same prediction.
             generator = torch.Generator().manual_seed(EVALUATION_SEED)
-            places = torch.randperm(patches, generator=generator).to(device)
+            places = torch.randperm(patches, generator=generator).to(device, non_blocking=True)
         count = min(self.pseudo_bags, patches)
         return (places % count)[:, None] == torch.arange(count, device=device)
 

@@ -1,7 +1,7 @@
 """The one dataset that every method reads."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from milbench.core import Bag
 from milbench.data.store import StoredSlide
+from milbench.data.transfer import moved, room_for_features
 
 
 class Standardisation(NamedTuple):
@@ -37,6 +38,7 @@ class BagDataset(Sequence[Bag]):
     device: str = "cpu"
     dtype: torch.dtype = torch.float32
     standardisation: Standardisation | None = None
+    device_share: float = 1.0  # of the GPU's memory, where several trials run on one
 
     def __len__(self) -> int:
         return len(self.bags)
@@ -45,13 +47,22 @@ class BagDataset(Sequence[Bag]):
         if isinstance(index, slice):
             return [self[position] for position in range(len(self))[index]]
         slides = self.bags[index]
-        single = len(slides) == 1
-        features = slides[0].features if single else torch.cat([slide.features for slide in slides])
+        stored = [moved(slide.features, self.device) for slide in slides]
+        features = stored[0] if len(slides) == 1 else torch.cat(stored)
         if self.standardisation:
-            features = (features.to(self.device) - self.standardisation.mean).div_(self.standardisation.deviation)
+            features = (features - self.standardisation.mean).div_(self.standardisation.deviation)
+        elif features.dtype == torch.float16 and features.is_cpu:
+            features = features.float()  # straight to bfloat16 takes four times as long
         # Coordinates from different slides share no frame.
-        coords = slides[0].coords if single else None
+        coords = slides[0].coords if len(slides) == 1 else None
         return Bag(
-            features.to(self.device, self.dtype, copy=single and not self.standardisation),
-            None if coords is None else coords.to(self.device, copy=True),
+            features.to(self.dtype, copy=features is stored[0]),
+            None if coords is None else moved(coords, self.device).clone(),
         )
+
+    def resident(self) -> Self:
+        """The same bags, kept on the GPU if they fit there. No number depends on whether they do."""
+        tensors = (tensor for slides in self.bags for slide in slides for tensor in slide if tensor is not None)
+        if sum(tensor.nbytes for tensor in tensors) > room_for_features(self.device, self.device_share):
+            return self
+        return replace(self, bags=[[slide.to(self.device) for slide in slides] for slides in self.bags])

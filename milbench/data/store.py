@@ -1,5 +1,6 @@
 """A run's features in one flat file. Workers map it, so the system holds one copy and pages out what won't fit."""
 
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +28,9 @@ class StoredSlide(NamedTuple):
     features: Tensor
     coords: Tensor | None
 
+    def to(self, device: str) -> "StoredSlide":
+        return StoredSlide(self.features.to(device), None if self.coords is None else self.coords.to(device))
+
 
 class FeatureStore:
     def __init__(self, path: Path) -> None:
@@ -47,15 +51,17 @@ class FeatureStore:
             self.add(facts, slide)
 
     def open(self, slides: dict[str, SurveyedSlide]) -> dict[str, StoredSlide]:
-        mapped = np.asarray(np.memmap(self.path, np.uint8, mode="c"))
+        """The tensors must never be written to: `BagDataset` hands out copies."""
+        # Linux refuses a writable private mapping that is larger than the memory.
+        mapped = np.asarray(np.memmap(self.path, np.uint8, mode="r"))
 
         def view(extent: Extent) -> Tensor:
             return torch.from_numpy(np.ndarray(extent.shape, extent.dtype, mapped, extent.offset))
 
         extents = {name: self.extents[slide.facts.content] for name, slide in slides.items()}
-        return {
-            name: StoredSlide(view(rows), view(coords) if coords else None) for name, (rows, coords) in extents.items()
-        }
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            return {name: StoredSlide(view(rows), view(xy) if xy else None) for name, (rows, xy) in extents.items()}
 
     def _append(self, array: NDArray[Any]) -> Extent:
         try:

@@ -21,6 +21,7 @@ class Feed:
         self.encoded = self._encode(model, bags)
         # What follows a frozen stage is too small to gain from bfloat16.
         self.mixed = precision == "bfloat16" and not self.encoded
+        bags = bags if self.encoded else bags.resident()
         self.bags = replace(bags, dtype=torch.bfloat16) if self.mixed else bags
 
     @staticmethod
