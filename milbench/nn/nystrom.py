@@ -10,7 +10,7 @@ from torch.nn.functional import linear
 from milbench.nn.dot_product import attend, softmax_scores
 from milbench.nn.dropout import Dropout
 from milbench.nn.precision import full_precision, widen
-from milbench.nn.pseudo_inverse import apply_inverse
+from milbench.nn.pseudo_inverse import apply_inverse, round_trip
 from milbench.nn.segments import cut
 from milbench.nn.token_conv import token_conv
 
@@ -108,8 +108,7 @@ class NystromAttention(nn.Module):
         nearby = token_conv(values, self.value_conv.weight)
         queries, keys, values = (rows.transpose(1, 2) for rows in (queries * self.head_dim**-0.5, keys, values))
         matrix, scale, _ = landmark_kernel(queries, keys, torch.cat([each.multiplicity(first) for each in cuts]))
-        kernel = matrix.to(first.dtype)
-        mixed = torch.bmm(kernel, apply_inverse(matrix, scale, torch.bmm(kernel, values.flatten(0, 1))))
+        mixed = torch.bmm(matrix.to(first.dtype), round_trip(matrix, scale, values.flatten(0, 1)))
         mixed = mixed.view(values.shape).transpose(1, 2) + nearby
         return mixed.flatten(0, 1).split([len(piece) for piece in pieces])[1::2]
 

@@ -1,34 +1,50 @@
-"""The iterated pseudo-inverse of Nyström attention."""
+"""The iterated pseudo-inverse of Nyström attention.
+
+For matrices A [batch, m, m], Z is what six steps of Z ← ¼ Z (13 I - AZ (15 I - AZ (7 I - AZ))) make of
+Aᵀ / scale. They do not converge, so their number is part of the model. In terms of the residual E = I - ZA,
+a step is Z ← (I + E + E² + ¼ E³) Z and E ← ¼ (3 E³ + E⁴). Without forming Z, that takes two square products
+in place of four. The work is done in the precision of the rows [batch, m, width] that Z is applied to.
+"""
 
 import torch
 from torch import Tensor, baddbmm, bmm
 
 ITERATIONS = 6
-# A step that updates the residual directly, rather than renewing it from Z, triples the rounding error in it.
-# bfloat16 bears the last two; after four or more, the result is noticeably off.
+# A step that does not renew E from Z triples the rounding error in it. bfloat16 bears that only twice.
 FORMED_STEPS_IN_BFLOAT16 = 4
 
 
 def apply_inverse(matrix: Tensor, scale: Tensor, rows: Tensor) -> Tensor:
-    """Z rows, for matrices A [batch, m, m] and rows [batch, m, width], in the precision of `rows`.
-
-    Z is what six steps of Z ← ¼ Z (13 I - AZ (15 I - AZ (7 I - AZ))) make of Aᵀ / scale. They do not
-    converge, so their number is part of the model. In terms of the residual E = I - ZA, a step is
-    Z ← (I + E + E² + ¼ E³) Z and E ← ¼ (3 E³ + E⁴). Applied to the rows, it takes two square products in
-    place of four, so Z itself is formed only where it is the smaller, or precision asks for it.
-    """
-    size, width = rows.shape[1:]
-    formed = ITERATIONS - 1 if size <= width else FORMED_STEPS_IN_BFLOAT16 if rows.element_size() < 4 else 0
-    inverse, matrix = (matrix / scale).to(rows.dtype).mT, matrix.to(rows.dtype)
-    identity = torch.eye(size, dtype=rows.dtype, device=rows.device)
-    residual = baddbmm(identity, inverse, matrix, alpha=-1)
-    for _ in range(formed):
-        factor = baddbmm(residual, residual, baddbmm(residual, residual, residual, alpha=0.25))
-        inverse = baddbmm(inverse, factor, inverse)
-        residual = baddbmm(identity, inverse, matrix, alpha=-1)
+    """Z rows."""
+    inverse, residual, steps_left = _formed_steps(matrix, scale, rows.dtype)
     rows = bmm(inverse, rows)
-    for _ in range(formed, ITERATIONS - 1):
+    for _ in range(steps_left - 1):
         square, once = bmm(residual, residual), bmm(residual, rows)
         rows = baddbmm(rows + once, square, rows.add(once, alpha=0.25))
-        residual = bmm(square, residual.lerp(square, 0.25))
+        residual = _next_residual(residual, square)
     return baddbmm(rows, residual, baddbmm(rows, residual, baddbmm(rows, residual, rows, alpha=0.25)))
+
+
+def round_trip(matrix: Tensor, scale: Tensor, rows: Tensor) -> Tensor:
+    """Z A rows, for which the last residual is enough."""
+    _, residual, steps_left = _formed_steps(matrix, scale, rows.dtype)
+    for _ in range(steps_left):
+        residual = _next_residual(residual, bmm(residual, residual))
+    return baddbmm(rows, residual, rows, alpha=-1)
+
+
+def _formed_steps(matrix: Tensor, scale: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor, int]:
+    """Z and E after as many steps as the precision needs Z formed for, and the number of steps left."""
+    steps = FORMED_STEPS_IN_BFLOAT16 if dtype.itemsize < 4 else 0
+    inverse, negated = (matrix / scale).to(dtype).mT, -matrix.to(dtype)
+    identity = torch.eye(matrix.shape[-1], dtype=dtype, device=matrix.device)
+    residual = baddbmm(identity, inverse, negated)
+    for _ in range(steps):
+        factor = baddbmm(residual, residual, baddbmm(residual, residual, residual, alpha=0.25))
+        inverse = baddbmm(inverse, factor, inverse)
+        residual = baddbmm(identity, inverse, negated)
+    return inverse, residual, ITERATIONS - steps
+
+
+def _next_residual(residual: Tensor, square: Tensor) -> Tensor:
+    return bmm(square, residual.lerp(square, 0.25))
