@@ -105,4 +105,7 @@ def _padded_length(length: int) -> int:
 
 def _padded(rows: Tensor) -> Tensor:
     missing = _padded_length(len(rows)) - len(rows)
-    return torch.cat([rows, rows.new_zeros(missing, rows.shape[1])]) if missing else rows
+    if missing:
+        return torch.cat([rows, rows.new_zeros(missing, rows.shape[1])])
+    # A stride that grows with the bag would count as a new shape too.
+    return rows if rows.stride(1) == 1 else rows.contiguous()

@@ -15,7 +15,7 @@ from milbench.core.recipe import Precision
 from milbench.training.products import steady_products
 
 # On smaller bags, rounding the weights at every step costs more than the faster products save.
-FEWEST_PATCHES_FOR_BFLOAT16 = 256
+FEWEST_PATCHES_FOR_BFLOAT16 = 128
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's options
 # A larger block still goes back to the system, which keeps huge bags from fragmenting the heap.
