@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.nn.functional import pad
 
 from milbench.nn import full_precision, widen
 
@@ -22,9 +23,15 @@ def neighbour_messages(heads: Tensor, tails: Tensor, count: int) -> Tensor:
     """
     heads, tails = widen(heads), widen(tails)
     with full_precision(heads):
-        with torch.no_grad():
-            nearest = [(block @ tails.T).topk(count, sorted=False).indices for block in heads.split(SEARCH_ROWS)]
-        return _Messages.apply(heads, tails, torch.cat(nearest))
+        return _Messages.apply(heads, tails, _nearest(heads, tails, count))
+
+
+@torch.no_grad()
+def _nearest(heads: Tensor, tails: Tensor, count: int) -> Tensor:
+    # On a CPU, each new shape of product compiles a kernel.
+    padded = pad(tails, (0, 0, 0, -len(tails) % (64 if len(tails) < SEARCH_ROWS else 256)))
+    products = ((block @ padded.T)[:, : len(tails)] for block in heads.split(SEARCH_ROWS))
+    return torch.cat([block.topk(count, sorted=False).indices for block in products])
 
 
 class _Edges:

@@ -5,6 +5,7 @@ costs as much as the update.
 """
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -137,6 +138,13 @@ class LookaheadRAdam(Adam):
             return self.OVERWHELMING, self.OVERWHELMING
         gain = math.sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
         return gain, epsilon / math.sqrt(1 - beta**step)
+
+
+def clip_gradients(parameters: Iterable[Tensor], limit: float) -> None:
+    """Scales the gradients down until their joint norm is at most `limit`."""
+    if gradients := [parameter.grad for parameter in parameters if parameter.grad is not None]:
+        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+        torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp_(max=1))
 
 
 def make_optimizer(model: nn.Module, recipe: Recipe) -> Optimizer:

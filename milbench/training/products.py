@@ -8,7 +8,7 @@ This replaces torch's own `mm`, to reach every method's forward and backward pas
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import torch
@@ -63,49 +63,61 @@ def _whole(left: Tensor, right: Tensor) -> Tensor:
 
 
 def _in_pieces(left: Tensor, right: Tensor) -> Tensor:
-    lengths = (*left.shape, right.shape[1])
-    # Patches are the rows of a layer's input, and the inner axis of its weight's gradient.
-    axis = 0 if left.stride(1) == 1 else 1
-    if lengths[axis] <= SHORT:  # a few queries or branches, not the patches
-        axis = max(range(3), key=lambda axis: (lengths[axis] > SHORT and lengths[axis] % 64 > 0, lengths[axis]))
-    if lengths[axis] <= SHORT or _pieces(lengths[axis]) == [_padded_length(lengths[axis])]:
+    shape = (*left.shape, right.shape[1])
+    axis = _patch_axis(shape, left.stride(1) == 1)
+    if axis is None:
         return _whole(left, right)
-    if axis == 0:
-        return _by_rows(left, right)
-    return _by_sums(left, right) if axis == 1 else _by_rows(right.T, left.T).T.contiguous()
+    if axis == 1:
+        return _by_sums(left.T, right)
+    return _by_rows(left, right) if axis == 0 else _by_rows(right.T, left.T).T.contiguous()
+
+
+@lru_cache(4096)
+def _patch_axis(shape: tuple[int, ...], by_rows: bool) -> int | None:
+    """Which of a product's three axes to cut, if any. A wrong guess costs only time."""
+    # Patches are the rows of a layer's input, and the inner axis of its weight's gradient.
+    axis = 0 if by_rows else 1
+    if shape[axis] <= SHORT:  # a few queries or branches, not the patches
+        axis = max(range(3), key=lambda axis: (shape[axis] > SHORT and shape[axis] % 64 > 0, shape[axis]))
+    length = shape[axis]
+    return None if length <= SHORT or _lengths(length) == [_padded_length(length)] else axis
 
 
 def _by_rows(left: Tensor, right: Tensor) -> Tensor:
-    pieces = [_padded(piece) for piece in left.split_with_sizes(_pieces(len(left)))]
-    lengths = [len(piece) for piece in pieces]
-    result = left.new_empty(sum(lengths), right.shape[1])
-    for piece, rows in zip(pieces, result.split_with_sizes(lengths), strict=True):
-        torch.mm(piece, right, out=rows)
-    return result.resize_(len(left), right.shape[1])
+    rows, columns = left.shape[0], right.shape[1]
+    pieces = _cut(left)
+    if len(pieces) == 1:
+        return _whole(pieces[0], right).resize_(rows, columns)
+    lengths = [piece.shape[0] for piece in pieces]
+    result = left.new_empty(sum(lengths), columns)
+    for piece, part in zip(pieces, result.split_with_sizes(lengths), strict=True):
+        torch.mm(piece, right, out=part)
+    return result.resize_(rows, columns)
 
 
-def _by_sums(left: Tensor, right: Tensor) -> Tensor:
-    lengths = _pieces(len(right))
-    pairs = zip(left.T.split_with_sizes(lengths), right.split_with_sizes(lengths), strict=True)
-    terms = (_whole(_padded(columns).T, _padded(rows)) for columns, rows in pairs)
+def _by_sums(columns: Tensor, right: Tensor) -> Tensor:
+    terms = (_whole(first.T, second) for first, second in zip(_cut(columns), _cut(right), strict=True))
     total = next(terms)
     for term in terms:
         total = total.float().add_(term)
-    return total.to(left.dtype)
+    return total.to(right.dtype)
 
 
-def _pieces(length: int) -> list[int]:
+def _cut(rows: Tensor) -> list[Tensor]:
+    """In pieces of the fixed lengths, the last one filled up with zeros."""
+    length = rows.shape[0]
+    pieces = [rows] if length < BLOCK else list(rows.split_with_sizes(_lengths(length)))
+    last = pieces[-1].shape[0]
+    if missing := _padded_length(last) - last:
+        pieces[-1] = torch.cat([pieces[-1], rows.new_zeros(missing, rows.shape[1])])
+    # A stride that grows with the bag would count as a new shape too.
+    return pieces if rows.stride(1) == 1 else [piece.contiguous() for piece in pieces]
+
+
+def _lengths(length: int) -> list[int]:
     longest, rest = divmod(length, LONGEST_PIECE)
     return [LONGEST_PIECE] * longest + [piece for piece in (rest - rest % BLOCK, rest % BLOCK) if piece]
 
 
 def _padded_length(length: int) -> int:
     return length + -length % (SHORT if length <= 128 else 64)
-
-
-def _padded(rows: Tensor) -> Tensor:
-    missing = _padded_length(len(rows)) - len(rows)
-    if missing:
-        return torch.cat([rows, rows.new_zeros(missing, rows.shape[1])])
-    # A stride that grows with the bag would count as a new shape too.
-    return rows if rows.stride(1) == 1 else rows.contiguous()

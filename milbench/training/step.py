@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
 from milbench.core import Recipe, Target
 from milbench.training.feed import Feed
-from milbench.training.optimizers import make_optimizer
+from milbench.training.optimizers import clip_gradients, make_optimizer
 
 
 class Stepper:
@@ -30,7 +29,7 @@ class Stepper:
                 self._losses[name] = self._losses.get(name, 0.0) + term.detach().float()
         if self.recipe.clip:
             for parameters in model.clip_groups():
-                torch.nn.utils.clip_grad_norm_(parameters, self.recipe.clip, foreach=True)
+                clip_gradients(parameters, self.recipe.clip)
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         self.optimizer.step()

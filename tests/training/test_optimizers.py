@@ -7,7 +7,7 @@ from safetensors.torch import load, save
 
 import milbench
 from milbench import Classification, Recipe
-from milbench.training.optimizers import make_optimizer
+from milbench.training.optimizers import clip_gradients, make_optimizer
 from milbench.training.schedule import learning_rate
 from tests import reference
 
@@ -68,6 +68,17 @@ def test_a_saved_optimiser_resumes_bit_for_bit(name, stop):
     descend(model, optimizer, range(stop, 20))
     descend(twin, resumed, range(stop, 20))
     torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("limit", [0.1, 100])
+def test_clipping_equals_torchs(limit):
+    ours = torch.nn.Linear(5, 9)
+    theirs = copy.deepcopy(ours)
+    clip_gradients(ours.parameters(), limit)  # as for a frozen group: no gradients yet
+    for model, clip in ((ours, clip_gradients), (theirs, torch.nn.utils.clip_grad_norm_)):
+        model(torch.ones(5)).sum().backward()
+        clip(model.parameters(), limit)
+    torch.testing.assert_close([p.grad for p in ours.parameters()], [p.grad for p in theirs.parameters()])
 
 
 def test_frozen_parameters_stay_as_they_are():

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn.functional import linear
 
-from milbench.training.products import _padded_length, _pieces, steady_products
+from milbench.training.products import _lengths, _padded_length, steady_products
 from milbench.training.runtime import isolated
 
 
@@ -29,8 +29,8 @@ def test_products_and_gradients_keep_their_precision(patches, dtype, tolerance):
 
 
 def test_all_bag_sizes_share_a_few_lengths():
-    assert all(sum(_pieces(size)) == size for size in range(1, 20_000))
-    assert len({_padded_length(piece) for size in range(1, 20_000) for piece in _pieces(size)}) <= 25
+    assert all(sum(_lengths(size)) == size for size in range(1, 20_000))
+    assert len({_padded_length(piece) for size in range(1, 20_000) for piece in _lengths(size)}) <= 25
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64])
