@@ -19,7 +19,7 @@ FEWEST_PATCHES_FOR_BFLOAT16 = 128
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's options
 # A larger block still goes back to the system, which keeps huge bags from fragmenting the heap.
-LARGEST_KEPT_BLOCK = 96 * 2**20
+LARGEST_KEPT_BLOCK = 64 * 2**20
 # For a process that trains off its main thread: glibc gives other threads heaps that it never keeps.
 WORKER_ENVIRONMENT = {"MALLOC_ARENA_MAX": "1"}
 

@@ -2,6 +2,8 @@ import pytest
 import torch
 from torch.nn.functional import linear
 
+import milbench
+from milbench.registry.lookup import installed
 from milbench.training.products import _lengths, _padded_length, steady_products
 from milbench.training.runtime import isolated
 
@@ -26,6 +28,24 @@ def test_products_and_gradients_keep_their_precision(patches, dtype, tolerance):
     for ours, exact in zip(actual, expected, strict=True):
         assert ours.dtype == dtype and ours.shape == exact.shape
         assert (ours - exact).norm() < tolerance * exact.norm()
+
+
+@pytest.mark.parametrize("name", sorted(point.name for point in installed() if point.dist.name == "milbench"))
+def test_every_methods_step_equals_its_float64_step(name):
+    """float64, which the reference tests use, never takes the path in pieces."""
+    task, features = milbench.Classification(2), torch.randn(37, 24)
+    model = milbench.create(name, in_dim=24, task=task).eval()
+
+    def gradient(dtype):
+        model.to(dtype).zero_grad()
+        output = model(milbench.Bag(features.to(dtype)))
+        sum(model.loss(output, milbench.Target(task, 1)).values()).backward()
+        return torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])
+
+    with steady_products():
+        ours = gradient(torch.float32)
+    exact = gradient(torch.float64)
+    assert (ours - exact).norm() < 1e-4 * exact.norm()
 
 
 def test_all_bag_sizes_share_a_few_lengths():
