@@ -51,7 +51,7 @@ class Peer:
     def train(self, bag: Tensor, label: int) -> None:
         target = torch.tensor([label], device=bag.device)
         if self.source == "torchmil":
-            loss = sum(self.model.compute_loss(target, bag[None])[1].values())
+            loss: Any = sum(self.model.compute_loss(target, bag[None])[1].values())
         else:
             loss = nn.functional.cross_entropy(self.model(bag)[None], target)
         loss.backward()

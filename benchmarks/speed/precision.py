@@ -10,7 +10,7 @@ from benchmarks.speed.common import Options, table, write_benchmark
 
 NSCLC = Path(__file__).parents[1] / "nsclc.yaml"
 METHODS = ("abmil", "ptcmil")
-SIZES = (1000, 2000)
+SIZES = (800, 1500)
 SEEDS = 3
 
 
@@ -42,12 +42,13 @@ def _rows(cohort: str, file: Path, keys: dict[str, object], options: Options) ->
 
 def run(options: Options) -> Iterator[str]:
     sizes = options.sizes or SIZES
-    folder = milbench.simulate(options.scratch / "cohort", patients=60, patches=(min(sizes), max(sizes)), width=64)
-    keys: dict[str, object] = {"splits.folds": 2, "train.epochs": options.scaled(4)}
-    file = write_benchmark(folder, options, aggregators=["abmil"])
+    # Large lesions, so that a short training learns something.
+    cohort = {"patients": 60, "patches": (min(sizes), max(sizes)), "width": 64, "lesion_share": (0.1, 0.3)}
+    file = write_benchmark(milbench.simulate(options.scratch / "cohort", **cohort), options, aggregators=["abmil"])
+    keys: dict[str, object] = {"splits.folds": 2, "train.epochs": options.scaled(3)}
     rows = list(_rows(f"simulated, {min(sizes):,} to {max(sizes):,} patches", file, keys, options))
     if options.data:
-        rows += _rows("tcga_nsclc", NSCLC, keys | {"train.epochs": options.scaled(2)}, options)
+        rows += _rows("tcga_nsclc", NSCLC, keys | {"train.epochs": options.scaled(1)}, options)
     yield table(
         "Test AUC, averaged over 2 folds of short training: mean ± standard deviation over the seeds.",
         ["Cohort", "Method", "float32", "bfloat16", "bfloat16 less float32, seed by seed"],

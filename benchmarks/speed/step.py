@@ -35,7 +35,8 @@ def default_precision(method: str, patches: int, device: str) -> Precision:
 def measure(method: str, patches: int, options: Options, ours: Executor, peer: Executor) -> Medians:
     default, device = default_precision(method, patches, options.device), options.device
     fewest, most = round(patches * (1 - options.spread)), round(patches * (1 + options.spread))
-    rng, turns = random.Random(0), defaultdict(list)
+    rng = random.Random(0)
+    turns: dict[str, list[sides.Times]] = defaultdict(list)
     end = time.perf_counter() + SECONDS_PER_CELL * options.scale
     while len(turns["peer"]) < FEWEST_ROUNDS or time.perf_counter() < end:
         bags = sides.Bags(most, [rng.randint(fewest, most) for _ in range(max(PATCHES_PER_TURN // patches, 1))])
