@@ -135,7 +135,7 @@ class DGRMIL(Aggregator):
         self.register_buffer("positive_centre", torch.randn(width))
 
     def forward(self, bag: Bag) -> Output:
-        order = self._order(len(bag.features)).to(bag.features.device, non_blocking=True)
+        order = self._order(len(bag.features), bag.features.device)
         patches = self.embed(bag.features.index_select(0, order), drop=True)
         # The determinant of these vectors is too sensitive for bfloat16.
         with full_precision(patches):
@@ -151,16 +151,18 @@ class DGRMIL(Aggregator):
             output.scores = attention.new_empty(len(order)).index_copy(0, order, attention.mean(0)[0])
         return output
 
-    def _order(self, count: int) -> Tensor:
+    def _order(self, count: int, device: torch.device) -> Tensor:
         """The patches that the network sees. In evaluation: all, in an order that only `count` decides."""
         if not self.training:
             generator = torch.Generator().manual_seed(0)
-            return torch.randperm(count, generator=generator) if self.shuffle else torch.arange(count)
+            # Drawn on the CPU, so that every device predicts alike.
+            order = torch.randperm(count, generator=generator) if self.shuffle else torch.arange(count)
+            return order.to(device, non_blocking=True)
         copies = int(count * self.resample)
-        kept = torch.randperm(count)[: int(count * (1 - self.resample)) if copies else count]
+        kept = torch.randperm(count, device=device)[: int(count * (1 - self.resample)) if copies else count]
         if not self.shuffle:
             kept = kept.sort().values
-        return torch.cat([kept, kept[torch.randperm(len(kept))[:copies]]])
+        return torch.cat([kept, kept[torch.randperm(len(kept), device=device)[:copies]]])
 
     def loss(self, output: Output, target: Target) -> dict[str, Tensor]:
         if target.task.time_to_event:

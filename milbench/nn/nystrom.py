@@ -1,13 +1,15 @@
 """Nyström attention (Xiong et al., 2021), equal to the `nystrom-attention` package from 0.0.10 on."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from milbench.nn.dot_product import attend, softmax_scores
+from milbench.nn.blocks import recomputed
+from milbench.nn.dot_product import attend, blend_attention
 from milbench.nn.dropout import Dropout
 from milbench.nn.precision import full_precision, widen
 from milbench.nn.pseudo_inverse import apply_inverse, round_trip
@@ -17,6 +19,8 @@ from milbench.nn.token_conv import token_conv
 KERNEL_SIZE = 33
 # Short sequences share a batch while padding adds less to n³ than this, the worth of a separate pass.
 PADDING_ALLOWANCE = 48**3
+# With more bytes of tokens than this, the backward pass computes the heads again instead of storing their parts.
+LARGEST_STORED_INPUT = 2**27
 
 
 class Landmarks(NamedTuple):
@@ -49,17 +53,8 @@ class NystromAttention(nn.Module):
 
     def forward(self, tokens: Tensor, lengths: Sequence[int] | None = None) -> Tensor:
         """Tokens [n, width]; with `lengths`, several sequences end to end, each attending only to itself."""
-        projected = self.qkv(tokens).view(len(tokens), 3, self.heads, self.head_dim)
-        sequences = [projected] if lengths is None else projected.split(list(lengths))
-        mixed: dict[int, Tensor] = {}
-        with full_precision(tokens):
-            for batch in self._batches([len(sequence) for sequence in sequences]):
-                members = [sequences[index] for index in batch]
-                short = len(members[0]) <= self.landmarks
-                results = self._mix_short(members) if short else [self._mix_long(members[0])]
-                mixed.update(zip(batch, results, strict=True))
-        joined = mixed[0] if len(mixed) == 1 else torch.cat([mixed[index] for index in range(len(mixed))])
-        return self.dropout(self.out(joined.flatten(1)))
+        mix = partial(self._mix, lengths=lengths)
+        return self.dropout(self.out(recomputed(mix, tokens) if tokens.nbytes > LARGEST_STORED_INPUT else mix(tokens)))
 
     def first_token(self, tokens: Tensor, with_attention: bool = False) -> tuple[Tensor, Tensor | None]:
         """Row 0 of `forward`, without the work for the others, and its attention [n], averaged over heads."""
@@ -76,7 +71,7 @@ class NystromAttention(nn.Module):
             to_landmarks = (query @ key_landmarks.mT + multiplicity.log()).softmax(-1).mT
             # The inverse of the transpose is the transpose of the inverse.
             weights = apply_inverse(matrix.mT, scale, (to_landmarks / root[0]).to(keys.dtype)) * root[0]
-        attention = (weights.mT @ softmax_scores(query_landmarks, keys, segments.bias(keys))).squeeze(1)
+        attention = blend_attention(query_landmarks, keys, weights.mT, segments.bias(keys)).squeeze(1)
         # So are values: each head pools the tokens, by attention and by convolution, and projects one row.
         taps = self.value_conv.weight[:, KERNEL_SIZE // 2 :][:, : len(tokens)]
         attended = attention @ padded
@@ -85,6 +80,19 @@ class NystromAttention(nn.Module):
             mixed = to_values.view(self.heads, self.head_dim, -1) @ pooled[..., None]
         output = self.dropout(self.out(mixed.flatten()))
         return output, widen(attention[:, -len(tokens) :]).mean(0) if with_attention else None
+
+    def _mix(self, tokens: Tensor, lengths: Sequence[int] | None) -> Tensor:
+        projected = self.qkv(tokens).view(len(tokens), 3, self.heads, self.head_dim)
+        sequences = [projected] if lengths is None else projected.split(list(lengths))
+        mixed: dict[int, Tensor] = {}
+        with full_precision(tokens):
+            for batch in self._batches([len(sequence) for sequence in sequences]):
+                members = [sequences[index] for index in batch]
+                short = len(members[0]) <= self.landmarks
+                results = self._mix_short(members) if short else [self._mix_long(members[0])]
+                mixed.update(zip(batch, results, strict=True))
+        joined = mixed[0] if len(mixed) == 1 else torch.cat([mixed[index] for index in range(len(mixed))])
+        return joined.flatten(1)
 
     def _batches(self, lengths: Sequence[int]) -> list[list[int]]:
         batches: list[list[int]] = []
@@ -119,7 +127,7 @@ class NystromAttention(nn.Module):
         values = segments.pad(values)
         query_landmarks, key_landmarks = segments.means(queries) * shrink, segments.means(keys)
         matrix, scale, root = landmark_kernel(query_landmarks[None], key_landmarks[None], segments.multiplicity(keys))
-        summaries = attend(query_landmarks, keys, values.transpose(0, 1).contiguous(), segments.bias(keys))
+        summaries = attend(query_landmarks, keys, values.transpose(0, 1), segments.bias(keys))
         summaries = apply_inverse(matrix, scale, (summaries * root[0]).to(keys.dtype)) / root[0]
         mixed = attend(queries, key_landmarks * shrink, summaries.to(keys.dtype), segments.bias(key_landmarks))
         mixed = token_conv(values, self.value_conv.weight) + mixed.transpose(0, 1)

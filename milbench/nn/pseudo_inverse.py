@@ -33,9 +33,13 @@ def round_trip(matrix: Tensor, scale: Tensor, rows: Tensor) -> Tensor:
     return baddbmm(rows, residual, rows, alpha=-1)
 
 
+def _steps_to_form(dtype: torch.dtype) -> int:
+    return FORMED_STEPS_IN_BFLOAT16 if dtype.itemsize < 4 else 0
+
+
 def _formed_steps(matrix: Tensor, scale: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor, int]:
     """Z and E after as many steps as the precision needs Z formed for, and the number of steps left."""
-    steps = FORMED_STEPS_IN_BFLOAT16 if dtype.itemsize < 4 else 0
+    steps = _steps_to_form(dtype)
     inverse, negated = (matrix / scale).to(dtype).mT, -matrix.to(dtype)
     identity = torch.eye(matrix.shape[-1], dtype=dtype, device=matrix.device)
     residual = baddbmm(identity, inverse, negated)

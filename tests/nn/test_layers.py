@@ -18,8 +18,12 @@ def test_dropout_is_off_in_evaluation():
 
 
 @pytest.mark.parametrize("size", [1, 3, 15, 33])
-@pytest.mark.parametrize("length", [1, 5, 56, 57, 130])
+@pytest.mark.parametrize("length", [1, 5, 57, 192, 193])
 def test_token_conv_equals_a_convolution(size, length):
-    tokens, kernels = torch.randn(3, length, 2, 4).double(), torch.randn(2, size).double()
+    inputs = tokens, kernels = [
+        torch.randn(shape).double().requires_grad_() for shape in ((3, length, 2, 4), (2, size))
+    ]
     expected = torch.conv2d(tokens.transpose(1, 2), kernels[:, None, :, None], padding=(size // 2, 0), groups=2)
-    torch.testing.assert_close(token_conv(tokens, kernels), expected.transpose(1, 2))
+    actual, gradient = token_conv(tokens, kernels).transpose(1, 2), torch.randn_like(expected)
+    torch.testing.assert_close(actual, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(output, inputs, gradient) for output in (actual, expected)))

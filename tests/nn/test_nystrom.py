@@ -2,6 +2,8 @@ import pytest
 import torch
 
 from milbench.nn import NystromAttention
+from milbench.nn.pseudo_inverse import FORMED_STEPS_IN_BFLOAT16
+from milbench.nn.segments import cut
 from tests import reference
 
 
@@ -62,14 +64,62 @@ def test_packed_sequences_do_not_see_each_other():
     torch.testing.assert_close(attention(tokens, lengths), alone, rtol=1e-9, atol=1e-11)
 
 
+def with_gradients(attention, tokens, run):
+    """The output of `run(tokens)`, and the gradients of a fixed sum of it for the tokens and each weight."""
+    tokens = tokens.clone().requires_grad_()
+    output = run(tokens)
+    probe = reference.seeded("probe", output.shape).to(output.dtype)
+    return [output, *torch.autograd.grad(output, [tokens, *attention.parameters()], probe)]
+
+
+@pytest.mark.parametrize("recompute", [False, True])
+@pytest.mark.parametrize("length", [5, 12, 13, 230])
+def test_gradients_equal_the_definition(length, recompute, monkeypatch):
+    if recompute:
+        monkeypatch.setattr("milbench.nn.nystrom.LARGEST_STORED_INPUT", 0)
+        monkeypatch.setattr("milbench.nn.dot_product.STORED_SCORES", 0)
+    attention, tokens = NystromAttention(6, 2, 3, 12).double(), torch.randn(length, 6, dtype=torch.float64)
+    for actual, expected in (
+        (attention, lambda tokens: by_definition(attention, tokens)),
+        (lambda tokens: attention.first_token(tokens)[0], lambda tokens: by_definition(attention, tokens)[0]),
+    ):
+        torch.testing.assert_close(
+            with_gradients(attention, tokens, actual),
+            with_gradients(attention, tokens, expected),
+            rtol=1e-8,
+            atol=1e-10,
+        )
+
+
+def test_the_shapes_and_steps_of_bfloat16_are_exact_in_float64(monkeypatch):
+    monkeypatch.setattr("milbench.nn.nystrom.cut", lambda n, m, _, **more: cut(n, m, torch.bfloat16, **more))
+    monkeypatch.setattr("milbench.nn.pseudo_inverse._steps_to_form", lambda _: FORMED_STEPS_IN_BFLOAT16)
+    attention = NystromAttention(6, 2, 3, 40).double()
+    lengths = [1, 15, 16, 33, 40, 41, 47, 63, 81, 250]
+    tokens = torch.randn(sum(lengths), 6, dtype=torch.float64)
+    for sequence, packed in zip(tokens.split(lengths), attention(tokens, lengths).split(lengths), strict=True):
+        expected = by_definition(attention, sequence)
+        torch.testing.assert_close(packed, expected, rtol=1e-9, atol=1e-11)
+        torch.testing.assert_close(attention(sequence), expected, rtol=1e-9, atol=1e-11)
+        torch.testing.assert_close(attention.first_token(sequence)[0], expected[0], rtol=1e-9, atol=1e-11)
+
+
 @pytest.mark.parametrize("length", [40, 200, 700])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 2e-2)])
 def test_lower_precision_stays_close(length, dtype, tolerance):
-    attention = NystromAttention(64, 4, 16, 192).double()
+    attention = NystromAttention(64, 4, 16, 192)
     tokens = torch.randn(length, 64, dtype=torch.float64) + 1
-    exact = attention(tokens)
-    with torch.autocast("cpu", enabled=dtype == torch.bfloat16):
-        rounded = attention.float()(tokens.to(dtype))
-        first, _ = attention.first_token(tokens.to(dtype))
-    assert (rounded - exact).norm() < tolerance * exact.norm()
-    assert (first - exact[0]).norm() < tolerance * exact[0].norm()
+    for run in (attention, lambda tokens: attention.first_token(tokens)[0]):
+        exact = with_gradients(attention.double(), tokens, run)
+        mixed = torch.autocast("cpu", enabled=dtype == torch.bfloat16)
+        rounded = with_gradients(attention.float(), tokens.to(dtype), mixed(run))
+        for actual, expected in zip(rounded, exact, strict=True):
+            assert (actual - expected).norm() < tolerance * expected.norm()
+
+
+def test_bfloat16_gives_the_same_when_heads_take_turns(monkeypatch):
+    attention, tokens = NystromAttention(64, 4, 16, 40).bfloat16(), torch.randn(90, 64).bfloat16()
+    together = with_gradients(attention, tokens, attention)
+    monkeypatch.setattr("milbench.nn.dot_product.STORED_SCORES", 0)
+    for actual, expected in zip(with_gradients(attention, tokens, attention), together, strict=True):
+        assert (actual - expected).norm() < 1e-2 * expected.norm()
