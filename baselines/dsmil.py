@@ -42,7 +42,10 @@ class DSMIL(Aggregator):
         # What remains is cheap, and in bfloat16 many patches would tie for the highest logit.
         with full_precision(bag.features):
             patches = widen(bag.features)
-            max_logits, critical = self.instance(patches).max(0)
+            # Only the critical patches' logits get a gradient, so only theirs are recorded.
+            with torch.no_grad():
+                critical = self.instance(patches).max(0).indices
+            max_logits = self.instance(patches.index_select(0, critical)).diagonal()
             weights = self._affinities(patches, queries, critical).softmax(1)
             # The weights sum to one, so a linear `value` may come after the pooling.
             embedding = self.value(weights @ patches).flatten()
