@@ -10,7 +10,7 @@ from benchmarks.speed.common import WIDTH, Options, seconds_of, table, write_ben
 
 METHODS = ("abmil", "clam_sb")
 SIZES = (2000, 12_000)
-PATIENTS, FOLDS, EPOCHS = 30, 4, 6
+PATIENTS, FOLDS, EPOCHS = 30, 4, 5
 
 
 def rechunk(path: Path) -> None:
