@@ -1,8 +1,10 @@
 """Layers that several aggregators share."""
 
-from milbench.nn.attention import GatedAttention, attend, attention_pool
+from milbench.nn.attention import GatedAttention, attention_pool
 from milbench.nn.blocks import map_blocks, recomputed
 from milbench.nn.class_branches import branch_scores
+from milbench.nn.depthwise import depthwise
+from milbench.nn.dot_product import attend
 from milbench.nn.dropout import Dropout
 from milbench.nn.few_queries import attend_few
 from milbench.nn.init import xavier_normal
@@ -22,6 +24,7 @@ __all__ = [
     "attend_few",
     "attention_pool",
     "branch_scores",
+    "depthwise",
     "full_precision",
     "map_blocks",
     "recomputed",
