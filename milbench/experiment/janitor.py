@@ -1,6 +1,6 @@
 """A script that outlives a command, however that ends, to clear away one of its scratch folders.
 
-It reads the folder's path until its input closes. Ray's agents, which carry the path among their arguments, would
+It reads the folder's path until its input closes. Ray's agents, which were started in that folder, would
 otherwise outlive a killed driver by a minute.
 """
 
@@ -12,14 +12,14 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def clear(folder: bytes) -> None:
+def clear(folder: Path) -> None:
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            arguments = (process / "cmdline").read_bytes()
-            if folder + b"/" in arguments and b"/ray/" in arguments:
+            is_rays = b"ray" in (process / "cmdline").read_bytes()
+            if is_rays and (process / "cwd").readlink().is_relative_to(folder):
                 os.kill(int(process.name), signal.SIGKILL)
-    shutil.rmtree(os.fsdecode(folder), ignore_errors=True)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__" and (path := sys.stdin.buffer.read()).endswith(b"\0"):
-    clear(path[:-1])
+    clear(Path(os.fsdecode(path[:-1])).resolve())

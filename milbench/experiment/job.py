@@ -30,6 +30,7 @@ class Job:
     script_classes: dict[str, type[Aggregator]]  # those of the user's own program, which no worker can look up
     out: Path
     checkpoint_seconds: float
+    device_share: float = 1.0  # of the GPU that a trial runs on
 
     def aggregator_class(self, trial: Trial) -> type[Aggregator]:
         name = trial.identity["aggregator"]

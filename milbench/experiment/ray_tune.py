@@ -27,6 +27,7 @@ from milbench.experiment.plan import Trial
 from milbench.experiment.progress import Progress
 from milbench.experiment.scratch import scratch_folder
 from milbench.interrupts import terminate_as_interrupt
+from milbench.training.runtime import WORKER_ENVIRONMENT
 
 # Ray reads some of these when it is imported.
 ENVIRONMENT = {
@@ -89,7 +90,7 @@ def local_ray(cores: int, gpus: int) -> Iterator[None]:
     root = Path(gettempdir() if len(os.fsencode(gettempdir())) <= LONGEST_TEMP_ROOT else "/tmp")
     import_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
     with (
-        _environment(**ON_ONE_MACHINE, PYTHONPATH=import_path),
+        _environment(**ON_ONE_MACHINE, **WORKER_ENVIRONMENT, PYTHONPATH=import_path),
         scratch_folder(root) as folder,
         _session(start, folder),
     ):
@@ -100,7 +101,7 @@ def local_ray(cores: int, gpus: int) -> Iterator[None]:
 def cluster(address: str) -> Iterator[None]:
     def start(ray: Any) -> None:
         try:
-            ray.init(address=address, **QUIET)
+            ray.init(address=address, runtime_env={"env_vars": WORKER_ENVIRONMENT}, **QUIET)
         except Exception as error:
             raise InputError(f"No Ray cluster can be joined at {address}: {str(error).partition(chr(10))[0]}") from None
 
@@ -248,7 +249,7 @@ class RayTune:
         def trainable(config: dict[str, str]) -> dict[str, Any]:
             from ray import tune
 
-            return worker.work(folder, config["trial"], tune.report)
+            return worker.work(folder, config["trial"], 1 / max(per_card, 1), tune.report)
 
         # Ray rounds shares to four digits; rounding up would leave one trial fewer on each card.
         request = {"cpu": self.compute.threads, "gpu": per_card and 10_000 // per_card / 10_000}

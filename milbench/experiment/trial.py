@@ -19,14 +19,14 @@ from milbench.training.trainer import History, train
 class TrialData:
     def __init__(self, job: Job, trial: Trial) -> None:
         self.cohort, self.encoder = job.cohorts[trial.cohort], trial.planned["features"]
-        self.device = trial.identity["device"]
+        self.device, self.device_share = trial.identity["device"], job.device_share
         self.slides = job.store.open(self.cohort.encoders[self.encoder])
         self.standardisation: Standardisation | None = None
 
     def part(self, indices: list[int]) -> tuple[BagDataset, list[Outcome]]:
         samples = [self.cohort.samples[index] for index in indices]
         bags = [[self.slides[slide] for slide in sample.slides] for sample in samples]
-        dataset = BagDataset(bags, self.device, standardisation=self.standardisation)
+        dataset = BagDataset(bags, self.device, standardisation=self.standardisation, device_share=self.device_share)
         return dataset, [sample.outcome for sample in samples]
 
     def seen(self, indices: list[int], earlier: Seen | None) -> Seen:

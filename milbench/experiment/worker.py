@@ -3,6 +3,7 @@
 import pickle
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ def _trial(folder: Path, name: str) -> Trial:
     return pickle.loads((folder / name).read_bytes())
 
 
-def work(folder: Path, name: str, report: Callable[[dict[str, Any]], None]) -> dict[str, Any]:
+def work(folder: Path, name: str, device_share: float, report: Callable[[dict[str, Any]], None]) -> dict[str, Any]:
     reported, reached = -SECONDS_BETWEEN_REPORTS, 0
 
     def on_epoch(epoch: int) -> None:
@@ -41,7 +42,8 @@ def work(folder: Path, name: str, report: Callable[[dict[str, Any]], None]) -> d
             reported = time.monotonic()
 
     on_epoch(0)
-    message, gpu_memory = attempt(run_trial, _job(folder), _trial(folder, name), on_epoch) or ("", False)
+    job = replace(_job(folder), device_share=device_share)
+    message, gpu_memory = attempt(run_trial, job, _trial(folder, name), on_epoch) or ("", False)
     return {"epoch": reached, "failure": message, "gpu_memory": gpu_memory}
 
 

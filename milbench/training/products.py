@@ -33,7 +33,21 @@ def steady_products() -> Iterator[None]:
 def _onednn_wins_in_float32() -> bool:
     """MKL leaves AVX-512 unused on AMD's processors, and runs at half of oneDNN's speed there."""
     has = torch.cpu.get_capabilities()
-    return "AMD" in has.get("cpu_name", "") and has.get("avx512_bf16", False) and not has.get("amx_bf16")
+    if "AMD" not in has.get("cpu_name", "") or not has.get("avx512_bf16") or has.get("amx_bf16"):
+        return False
+    # Should some release take up the permission to round, this product would show it.
+    probe = torch.full((256, 256), 1 + 2**-20)
+    return _through_onednn(probe, torch.eye(256)).equal(probe)
+
+
+def _through_onednn(left: Tensor, right: Tensor) -> Tensor:
+    """Allowing oneDNN to round is torch's only way to it. Without AMX it keeps full precision."""
+    matmul: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    outer, matmul.fp32_precision = matmul.fp32_precision, "bf16"
+    try:
+        return _in_pieces(left, right)
+    finally:
+        matmul.fp32_precision = outer
 
 
 def _addmm(bias: Tensor, left: Tensor, right: Tensor, **scales: Any) -> Tensor:
@@ -47,13 +61,7 @@ def _mm(left: Tensor, right: Tensor) -> Tensor:
         if left.dtype == torch.bfloat16:
             return _in_pieces(left, right)
         if left.dtype == torch.float32 and min(*left.shape, right.shape[1]) > SHORT and _onednn_wins_in_float32():
-            # This allows oneDNN to round, which is torch's only way to it. Without AMX it keeps full precision.
-            matmul: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-            outer, matmul.fp32_precision = matmul.fp32_precision, "bf16"
-            try:
-                return _in_pieces(left, right)
-            finally:
-                matmul.fp32_precision = outer
+            return _through_onednn(left, right)
     return _whole(left, right)
 
 
