@@ -7,6 +7,8 @@ from statistics import median
 import milbench
 from benchmarks.speed.common import Options, seconds_of, table, write_benchmark
 from milbench.experiment.hardware import usable_cores
+from milbench.experiment.manifest import read_manifest
+from milbench.reporting.results import Results
 
 FOLDS = 5
 SMALL_PATIENTS, LARGE_PATIENTS, LARGE_SEEDS = 60, 1000, 6
@@ -24,7 +26,7 @@ def _commands(options: Options, patients: int, seeds: int) -> dict[str, float]:
     whole = seconds_of(*run)
     times["`run` with nothing to train"] = seconds_of(*run)
     times["`report`"] = seconds_of("report", folder / "out")
-    records = [record for _, record in milbench.report(folder / "out").finished]
+    records = [record for _, record in Results(folder / "out", read_manifest(folder / "out")).finished]
     span = max(r["started"] + r["seconds"] for r in records) - min(r["started"] for r in records)
     times["`run`, before its first trial and after its last"] = whole - span
     times["Scheduling and tracking, per trial"] = (span - sum(r["seconds"] for r in records)) / (len(records) - 1)

@@ -7,6 +7,8 @@ import h5py
 
 import milbench
 from benchmarks.speed.common import WIDTH, Options, seconds_of, table, write_benchmark
+from milbench.experiment.manifest import read_manifest
+from milbench.reporting.results import Results
 
 METHODS = ("abmil", "clam_sb")
 SIZES = (2000, 12_000)
@@ -38,7 +40,7 @@ def run(options: Options) -> Iterator[str]:
     theirs = seconds_of(
         folder, out / "splits.csv", epochs, options.device, *methods, module="benchmarks.speed.usual_script"
     )
-    training = [record["seconds"] for _, record in milbench.report(out).finished]
+    training = [record["seconds"] for _, record in Results(out, read_manifest(out)).finished]
     yield table(
         f"{', '.join(methods)} on {len(slides)} simulated slides of {min(sizes):,} to {max(sizes):,} patches, "
         f"{FOLDS} folds, {epochs} epochs.",

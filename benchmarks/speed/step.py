@@ -13,7 +13,7 @@ from benchmarks.speed import sides
 from benchmarks.speed.common import WIDTH, Options, fresh_process, table
 from milbench.core.recipe import Precision
 from milbench.registry.lookup import installed
-from milbench.training.runtime import choose_precision
+from milbench.training.runtime import choose_precision, has_bfloat16
 
 SIZES = (42, 500, 4000, 12_000)
 FEWEST_ROUNDS = 3  # the median then leaves out the first, which warms up
@@ -29,7 +29,7 @@ def all_methods() -> list[str]:
 
 def default_precision(method: str, patches: int, device: str) -> Precision:
     asked = milbench.create(method, in_dim=WIDTH, task=sides.TASK).recipe(sides.TASK).precision
-    return choose_precision(asked, device, [patches])
+    return choose_precision(asked, has_bfloat16(device), [patches])
 
 
 def measure(method: str, patches: int, options: Options, ours: Executor, peer: Executor) -> Medians:

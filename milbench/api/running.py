@@ -62,6 +62,8 @@ def run(
             _tell_plan(trials, to_train, records, dry_run)
             if dry_run:
                 return results
+            if to_train:
+                scheduler.warm_up(len(to_train))
             tracker = Tracker(folder, results.manifest, tracking_uri) if missing or tracking_uri else None
             # An earlier run's manifest and tables stay together until this one has ended.
             if not (folder / MANIFEST).exists():

@@ -37,7 +37,10 @@ ENVIRONMENT = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # with its own, Tune waits ten seconds and then returns as if all were well
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # a run resumes from the records, never from Tune's state
 }
-ON_ONE_MACHINE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on Linux too, this keeps every listener on loopback
+ON_ONE_MACHINE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps every listener on loopback
+    "RAY_preload_python_modules": "milbench.experiment.worker,ray.tune",
+}
 REFUSED_BY_TUNE = ("TUNE_RESULT_DIR", "RAY_AIR_LOCAL_CACHE_DIR")
 LONGEST_TEMP_ROOT = 22  # Ray's sockets lie below it, and their paths are limited to 107 bytes
 RETRIES = 2  # after a worker's death; a trial that raises is not retried
@@ -117,7 +120,6 @@ class RayTune:
 
     def __init__(self, compute: Compute, address: str | None, stack: ExitStack) -> None:
         self.compute, self.address, self.stack = compute, address, stack
-        self.started = False
         self.device = "cpu"
 
     def hardware(self) -> Hardware:
@@ -125,7 +127,7 @@ class RayTune:
             found = local_hardware(self.compute)
             self.device = found.device
             return found
-        self._start()
+        self.stack.enter_context(cluster(self.address))
         has_gpus = any(node["Resources"].get("GPU") for node in self._nodes())
         self.device = "cuda" if self.compute.device == "cuda" or (self.compute.device == "auto" and has_gpus) else "cpu"
         self._require_room()
@@ -134,8 +136,12 @@ class RayTune:
             raise InputError(f"Ray counts a GPU on {blind[0]}, but torch sees none there.")
         return Hardware(self.device, all(found.bfloat16 for found in nodes.values()))
 
+    def warm_up(self, trials: int) -> None:
+        if self.address is None:
+            gpus = torch.cuda.device_count() if self.device == "cuda" else 0
+            self.stack.enter_context(local_ray(min(usable_cores(), trials * self.compute.threads), gpus))
+
     def run(self, job: Job, trials: Sequence[Trial], progress: Progress) -> None:
-        self._start()
         from ray import cloudpickle
 
         self._require_room()
@@ -152,12 +158,6 @@ class RayTune:
         if crowded_out:
             say(f"Trying {count(len(crowded_out), 'trial')} again with a whole GPU each.")
             fit(crowded_out, 1)
-
-    def _start(self) -> None:
-        if not self.started:
-            gpus = torch.cuda.device_count() if self.device == "cuda" else 0
-            self.stack.enter_context(cluster(self.address) if self.address else local_ray(usable_cores(), gpus))
-            self.started = True
 
     def _nodes(self) -> list[dict[str, Any]]:
         """Those that could hold a trial."""

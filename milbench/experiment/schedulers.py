@@ -15,6 +15,9 @@ from milbench.experiment.trial import run_trial
 class Scheduler(Protocol):
     def hardware(self) -> Hardware: ...
 
+    def warm_up(self, trials: int) -> None:
+        """Starts the workers, which then load their libraries while the caller goes on."""
+
     def run(self, job: Job, trials: Sequence[Trial], progress: Progress) -> None:
         """Tells `progress` how each trial ends."""
 
@@ -25,6 +28,9 @@ class InProcess:
 
     def hardware(self) -> Hardware:
         return local_hardware(self.compute)
+
+    def warm_up(self, trials: int) -> None:
+        pass
 
     def run(self, job: Job, trials: Sequence[Trial], progress: Progress) -> None:
         for trial in trials:
