@@ -20,7 +20,7 @@ KERNEL_SIZE = 33
 # Short sequences share a batch while padding adds less to n³ than this, the worth of a separate pass.
 PADDING_ALLOWANCE = 48**3
 # With more bytes of tokens than this, the backward pass computes the heads again instead of storing their parts.
-LARGEST_STORED_INPUT = 2**27
+LARGEST_STORED_INPUT = 2**26
 
 
 class Landmarks(NamedTuple):

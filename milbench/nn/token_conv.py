@@ -5,7 +5,7 @@ from torch.nn.functional import pad
 
 from milbench.nn.depthwise import depthwise
 
-LONGEST_BANDED = 192  # up to here, a product with the whole banded matrix is the faster
+LONGEST_BANDED = 80  # up to here, a product with the whole banded matrix is the faster
 
 
 def token_conv(tokens: Tensor, kernels: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ def test_dropout_is_off_in_evaluation():
 
 
 @pytest.mark.parametrize("size", [1, 3, 15, 33])
-@pytest.mark.parametrize("length", [1, 5, 57, 192, 193])
+@pytest.mark.parametrize("length", [1, 5, 57, 80, 81])
 def test_token_conv_equals_a_convolution(size, length):
     inputs = tokens, kernels = [
         torch.randn(shape).double().requires_grad_() for shape in ((3, length, 2, 4), (2, size))
