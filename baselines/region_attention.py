@@ -7,11 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
-from milbench.nn import Dropout, attend, full_precision, map_blocks, token_conv, widen
+from milbench.nn import Dropout, attend, full_precision, token_conv, widen
 
 ATTENTION_DROPOUT = 0.1
-# How many attention scores may be stored at once, where `attend` stores them.
-STORED_SCORES = 2**27
 
 
 class Regions:
@@ -56,12 +54,7 @@ class RegionLayer(nn.Module):
             # The scores are linear in the queries, so convolving these convolves them.
             queries = queries + token_conv(queries, kernels)
         by_head = [tensor.transpose(1, 2).flatten(0, 1) for tensor in (queries, keys, values)]
-        if keys.is_cpu and keys.dtype == torch.bfloat16:
-            fitting = max(STORED_SCORES // n**2, 1)
-            mixed = map_blocks(attend, *by_head, rows=max(fitting // 16, 1), whole_up_to=fitting)
-        else:
-            mixed = attend(*by_head)
-        return mixed.unflatten(0, (batch, self.heads)).transpose(1, 2)
+        return attend(*by_head).unflatten(0, (batch, self.heads)).transpose(1, 2)
 
 
 class WithinRegions(RegionLayer):

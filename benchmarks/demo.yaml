@@ -10,5 +10,5 @@ data:
   patient: patient
   site: site
 splits: {folds: 3}
-train: {epochs: 8}
+train: {epochs: 6}
 aggregators: [mean, max, abmil, ptcmil]

@@ -43,6 +43,9 @@ class BagDataset(Sequence[Bag]):
     def __len__(self) -> int:
         return len(self.bags)
 
+    def patches(self, index: int) -> int:
+        return sum(len(slide.features) for slide in self.bags[index])
+
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return [self[position] for position in range(len(self))[index]]

@@ -27,7 +27,7 @@ from milbench.experiment.plan import Trial
 from milbench.experiment.progress import Progress
 from milbench.experiment.scratch import scratch_folder
 from milbench.interrupts import terminate_as_interrupt
-from milbench.training.runtime import WORKER_ENVIRONMENT
+from milbench.training.heap import WORKER_ENVIRONMENT
 
 # Ray reads some of these when it is imported.
 ENVIRONMENT = {

@@ -45,7 +45,7 @@ def _embedding_is_frozen(model: Aggregator, trainable: list[nn.Parameter], shots
     embedded = Embedded(model).eval()
     original = [parameter.clone() for parameter in trainable]
     moved = [-parameter + parameter.std(correction=0) * torch.randn_like(parameter) for parameter in trainable]
-    largest = sorted(range(len(shots)), key=lambda index: -len(shots[index].features))[:PROBED_BAGS]
+    largest = sorted(range(len(shots)), key=lambda index: -shots.patches(index))[:PROBED_BAGS]
     embeddings = [embedded.encode(shots[index]) for index in largest]
     try:
         _assign(trainable, moved)

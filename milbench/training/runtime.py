@@ -1,7 +1,5 @@
 """What decides a trial's numbers besides its data and recipe: device, precision, threads and seeds."""
 
-import ctypes
-import platform
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,16 +10,11 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from milbench.core.recipe import Precision
+from milbench.training.heap import memory_kept
 from milbench.training.products import steady_products
 
 # On smaller bags, rounding the weights at every step costs more than the faster products save.
 FEWEST_PATCHES_FOR_BFLOAT16 = 128
-
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's options
-# A larger block still goes back to the system, which keeps huge bags from fragmenting the heap.
-LARGEST_KEPT_BLOCK = 64 * 2**20
-# For a process that trains off its main thread: glibc gives other threads heaps that it never keeps.
-WORKER_ENVIRONMENT = {"MALLOC_ARENA_MAX": "1"}
 
 
 def choose_precision(asked: Precision, bfloat16_hardware: bool, bag_sizes: Sequence[int]) -> Precision:
@@ -48,7 +41,7 @@ def isolated(seed: int, threads: int, device: str) -> Iterator[None]:
         threadpool_limits(threads),
         torch.enable_grad(),
         _deterministic() if gpus else steady_products(),
-        _memory_kept(),
+        memory_kept(),
     ):
         random.seed(seed)
         np.random.seed(seed)
@@ -63,24 +56,6 @@ def isolated(seed: int, threads: int, device: str) -> Iterator[None]:
             torch.set_num_threads(outer_threads)
             np.random.set_state(numpy_state)
             random.setstate(python_state)
-
-
-@contextmanager
-def _memory_kept() -> Iterator[None]:
-    """Reuses freed memory. glibc would hand it back, and each step would fault all of its pages in again."""
-    if platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    libc = ctypes.CDLL(None)
-    libc.mallopt(M_MMAP_THRESHOLD, LARGEST_KEPT_BLOCK)
-    libc.mallopt(M_TRIM_THRESHOLD, -1)
-    try:
-        yield
-    finally:
-        # The options cannot be read. These are the values at which glibc's own tuning ends.
-        libc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
-        libc.mallopt(M_TRIM_THRESHOLD, 64 * 2**20)
-        libc.malloc_trim(0)
 
 
 @contextmanager

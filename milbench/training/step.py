@@ -6,6 +6,7 @@ from torch import Tensor
 
 from milbench.core import Recipe, Target
 from milbench.training.feed import Feed
+from milbench.training.heap import tidy_after
 from milbench.training.optimizers import clip_gradients, make_optimizer
 
 
@@ -27,6 +28,7 @@ class Stepper:
             (loss / len(batch) if len(batch) > 1 else loss).backward()
             for name, term in terms.items():
                 self._losses[name] = self._losses.get(name, 0.0) + term.detach().float()
+            tidy_after(0 if feed.encoded else feed.bags.patches(index))
         if self.recipe.clip:
             for parameters in model.clip_groups():
                 clip_gradients(parameters, self.recipe.clip)

@@ -52,7 +52,7 @@ def test_bfloat16_attention_is_the_same_in_blocks(monkeypatch):
         return logits, torch.autograd.grad(logits[0], model.embed.weight)
 
     whole = step()
-    monkeypatch.setattr(region_attention, "STORED_SCORES", 20_000)
+    monkeypatch.setattr("milbench.nn.dot_product.STORED_SCORES", 20_000)
     torch.testing.assert_close(step(), whole, atol=1e-3, rtol=0.02)
 
 
