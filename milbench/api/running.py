@@ -12,7 +12,7 @@ from milbench.data.store import FeatureStore
 from milbench.errors import InputError, count
 from milbench.experiment.benchmark_file import Overrides
 from milbench.experiment.describe import describe
-from milbench.experiment.execution import execute, lenders, missing_trials
+from milbench.experiment.execution import execute, lenders, needed_trials
 from milbench.experiment.manifest import MANIFEST, manifest_file
 from milbench.experiment.plan import Trial, plan_trials
 from milbench.experiment.ray_tune import RayTune
@@ -56,10 +56,11 @@ def run(
             trials = plan_trials(study, scheduler.hardware())
             results = Results(folder, describe(study, trials, caveats, folder, tracking_uri))
             records = Records(folder)
-            missing = missing_trials(trials, records)
+            needed = needed_trials(trials, records)
+            missing = [trial for trial in needed if not records.is_whole(trial.hash)]
             lent = lenders(missing, [folder.parent / name for name in benchmark.reuse])
             to_train = [trial for trial in missing if trial.hash not in lent]
-            _tell_plan(trials, to_train, records, dry_run)
+            _tell_plan(needed, to_train, records, dry_run)
             if dry_run:
                 return results
             if to_train:
@@ -81,7 +82,7 @@ def run(
 
 
 def _tell_plan(trials: list[Trial], to_train: list[Trial], records: Records, list_all: bool) -> None:
-    total, waiting = len({trial.hash for trial in trials}), {trial.hash for trial in to_train}
+    total, waiting = len(trials), {trial.hash for trial in to_train}
     say(f"{count(total, 'trial')}: {total - len(to_train)} already done, {len(to_train)} to train.")
     for reason in retraining_reasons(to_train, records) if to_train else []:
         say(reason)

@@ -1,7 +1,8 @@
 """The base class of every method, and the decorator that names one."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from torch import Tensor, nn
 
@@ -17,8 +18,13 @@ class Aggregator(nn.Module):
     """
 
     paper: ClassVar[str] = ""
+    defined_at: ClassVar[float]  # a file edited since then no longer holds the code that runs
     # True if the method singles out a class by its position, so that users must state the order.
     needs_class_order: bool = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.defined_at = time.time()
 
     def forward(self, bag: Bag) -> Output:
         raise NotImplementedError

@@ -14,17 +14,15 @@ from milbench.experiment.progress import Progress
 from milbench.experiment.records import Records
 from milbench.experiment.schedulers import Scheduler
 from milbench.experiment.study import Study
-from milbench.registry.lookup import is_findable
 
 
-def missing_trials(trials: Sequence[Trial], records: Records) -> list[Trial]:
+def needed_trials(trials: Sequence[Trial], records: Records) -> list[Trial]:
     """Longest first. Of a tuned row's candidates, only the chosen one needs its dependent trials."""
     read, wanted = cache(records.read), set()
     for candidates in group_candidates([trial.planned for trial in trials if trial.parent]):
         chosen = choose(candidates, read)
         wanted |= {planned["hash"] for planned in ([chosen] if chosen else candidates)}
-    needed = longest_first([trial for trial in trials if not trial.parent or trial.hash in wanted])
-    return [trial for trial in needed if not records.is_whole(trial.hash)]
+    return longest_first([trial for trial in trials if not trial.parent or trial.hash in wanted])
 
 
 def lenders(missing: Sequence[Trial], folders: Sequence[Path]) -> dict[str, Records]:
@@ -56,7 +54,7 @@ def execute(
         {fold.number: fold for fold in study.splits.folds},
         store,
         benchmark.plugins,
-        {name: cls for name, cls in classes.items() if not is_findable(name, cls)},
+        classes,
         out,
         benchmark.compute.checkpoint_seconds,
     )

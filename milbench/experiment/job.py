@@ -3,9 +3,9 @@
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 
@@ -17,6 +17,7 @@ from milbench.experiment.plan import Trial
 from milbench.files import write_text
 from milbench.registry import Registry
 from milbench.registry.fingerprint import fingerprint
+from milbench.registry.lookup import is_findable
 
 OnEpoch = Callable[[int], None]
 
@@ -27,19 +28,23 @@ class Job:
     folds: dict[int, Fold]  # of the cohort that is trained on
     store: FeatureStore
     plugins: list[Path]
-    script_classes: dict[str, type[Aggregator]]  # those of the user's own program, which no worker can look up
+    classes: dict[str, type[Aggregator]]  # those found so far; a worker looks up the others, once
     out: Path
     checkpoint_seconds: float
     device_share: float = 1.0  # of the GPU that a trial runs on
 
     def aggregator_class(self, trial: Trial) -> type[Aggregator]:
         name = trial.identity["aggregator"]
-        if name in self.script_classes:
-            return self.script_classes[name]
-        cls = Registry(self.plugins).get(name)
-        if fingerprint(cls) != trial.identity["code"]:
-            raise RuntimeError("the worker's code is not the planned one: it was edited, or differs between nodes")
-        return cls
+        if name not in self.classes:
+            cls = Registry(self.plugins).get(name)
+            if fingerprint(cls) != trial.identity["code"]:
+                raise RuntimeError("the worker's code is not the planned one: it was edited, or differs between nodes")
+            self.classes[name] = cls
+        return self.classes[name]
+
+    def for_workers(self) -> Self:
+        """Only classes of the user's own program travel: no worker could look them up."""
+        return replace(self, classes={name: cls for name, cls in self.classes.items() if not is_findable(name, cls)})
 
 
 class Failure(NamedTuple):

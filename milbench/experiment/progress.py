@@ -44,7 +44,9 @@ class Progress:
         for trial in trials:
             self._pace(trial).waiting += 1
         self.slots = 1
-        self.live = Live(console=console, get_renderable=self._render, refresh_per_second=2, transient=True)
+        self.live = Live(
+            console=console, get_renderable=self._render, refresh_per_second=2, transient=True, redirect_stdout=False
+        )
 
     def __enter__(self) -> Self:
         if console.is_terminal:

@@ -146,7 +146,7 @@ class RayTune:
 
         self._require_room()
         folder = Path(mkdtemp(dir=job.store.path.parent))
-        for name, item in {worker.JOB: job, **{trial.hash: trial for trial in trials}}.items():
+        for name, item in {worker.JOB: job.for_workers(), **{trial.hash: trial for trial in trials}}.items():
             (folder / name).write_bytes(cloudpickle.dumps(item))
         if self.address:
             examples = list({trial.identity["aggregator"]: trial.hash for trial in trials}.values())

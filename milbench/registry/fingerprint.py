@@ -3,16 +3,18 @@
 import ast
 import sys
 import sysconfig
+import time
 from collections.abc import Iterable, Iterator
 from functools import cache
-from importlib.util import resolve_name
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 from milbench.core import Aggregator
 from milbench.core.aggregator import REGISTERED
 from milbench.errors import InputError
 from milbench.files import digest
-from milbench.registry.lookup import installed
+from milbench.registry.lookup import PLUGIN_PREFIX, installed
 
 PACKAGE = Path(__file__).parent.parent
 LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
@@ -38,34 +40,47 @@ def fingerprint(cls: type[Aggregator]) -> dict[str, str]:
 
 
 def _own_code(cls: type[Aggregator]) -> str:
-    home = _file(cls.__module__)
-    if home is None:
+    home = cls.__module__
+    if _file(home) is None:
         raise InputError(f"{cls.__name__} must be defined in a file, so that its trials can be named by its code.")
-    neighbours = frozenset(
-        name for classes in REGISTERED.values() for module, name in classes if module == cls.__module__
-    ) - {cls.__name__}
-    packages = {point.module.partition(".")[0] for point in installed()} | {cls.__module__.partition(".")[0]}
+    registered = {name for classes in REGISTERED.values() for module, name in classes if module == home}
+    packages = {name.partition(".")[0] for name in [home, *(point.module for point in installed())]}
     texts: dict[str, str] = {}
-    waiting = [cls.__module__]
+    waiting = [home]
     while waiting:
         module = waiting.pop()
-        path = _file(module)
-        if module in texts or path is None or not _is_method_code(module, path, packages):
+        if module in texts or (path := _file(module)) is None or not _is_method_code(module, path, packages):
             continue
-        texts[module], imports = _syntax(path.read_bytes(), neighbours if module == cls.__module__ else frozenset())
-        waiting += [
-            resolve_name(name, sys.modules[module].__package__) for name in imports if _resolvable(name, module)
-        ]
+        # A plugin's own file is imported afresh whenever it changes.
+        if not module.startswith(PLUGIN_PREFIX) and cls.defined_at < path.stat().st_mtime <= time.time():
+            raise InputError(f"{path} was edited after this Python process loaded {cls.__name__}. Start Python again.")
+        neighbours = frozenset(registered - {cls.__name__} if module == home else ())
+        texts[module], imports = _syntax(path.read_bytes(), neighbours)
+        package = module if path.name == "__init__.py" else module.rpartition(".")[0]
+        waiting += [resolve_name(name, package) for name in imports if package or not name.startswith(".")]
     return digest([cls.__name__, sorted(texts.values())])
 
 
-def _resolvable(name: str, module: str) -> bool:
-    return not name.startswith(".") or bool(sys.modules[module].__package__)
-
-
 def _file(module: str) -> Path | None:
-    name = getattr(sys.modules.get(module), "__file__", None)
-    return Path(name) if name and name.endswith(".py") and Path(name).is_file() else None
+    """Imports nothing, yet also finds a module that a function will import later."""
+    top, *inner = module.split(".")
+    if loaded := getattr(sys.modules.get(module), "__file__", None):
+        candidates = [Path(loaded)]
+    elif top == "__main__" or (spec := _spec(top)) is None:
+        candidates = []
+    elif inner:
+        places = [Path(folder, *inner) for folder in spec.submodule_search_locations or ()]
+        candidates = [path for place in places for path in (place / "__init__.py", place.with_suffix(".py"))]
+    else:
+        candidates = [Path(spec.origin or "")]
+    return next((path for path in candidates if path.suffix == ".py" and path.is_file()), None)
+
+
+def _spec(name: str) -> ModuleSpec | None:
+    try:
+        return find_spec(name)
+    except ValueError:  # loaded, but not from anywhere
+        return None
 
 
 def _is_method_code(module: str, path: Path, packages: set[str]) -> bool:

@@ -108,9 +108,9 @@ def test_the_hash_follows_what_decides_a_result_and_nothing_else(project):
 
 
 def test_editing_a_plugin_invalidates_its_trials_and_no_others(project):
-    second = MY_POOL.replace("my_pool", "second").replace("MyPool", "Second").replace("128", "SIZE")
-    source = "from pool_sizes import SIZE\n" + MY_POOL + second
-    project.plugin("SIZE = 4\n", "pool_sizes.py")
+    second = MY_POOL.replace("my_pool", "second").replace("MyPool", "Second")
+    source = MY_POOL + second.replace("return Output", "from pool_helpers import helper\n        return Output")
+    project.plugin("helper = 4\n", "pool_helpers.py")
 
     def changed(edited):
         keys = {"aggregators": [ABMIL, "my_pool", "second"]}
@@ -119,11 +119,11 @@ def test_editing_a_plugin_invalidates_its_trials_and_no_others(project):
         return {key[0] for key in before if before[key] != after[key]}
 
     assert changed(lambda: source.replace("relu", "tanh", 1)) == {"my_pool"}
-    assert (
-        changed(lambda: source.replace("-> Output:", '-> Output:  # a comment\n        """And a docstring."""'))
-        == set()
-    )
-    assert changed(lambda: project.plugin("SIZE = 5\n", "pool_sizes.py") and source) == {"my_pool", "second"}
+    assert not changed(lambda: source.replace("-> Output:", '-> Output:  # a comment\n        """And a docstring."""'))
+    assert changed(lambda: project.plugin("helper = 5\n", "pool_helpers.py") and source + "\n") == {"second"}
+    # The loaded class may hold the old helper, so its trials must not be named after the new one.
+    with pytest.raises(InputError, match="pool_helpers.py was edited after this Python process loaded Second"):
+        changed(lambda: source)
 
 
 @pytest.mark.parametrize("file", ["record.json", "predictions.json", "weights.safetensors"])
