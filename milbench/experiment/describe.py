@@ -39,6 +39,7 @@ def describe(study: Study, trials: list[Trial], caveats: list[str], out: Path, t
         tracking_uri=tracking_uri and without_credentials(tracking_uri),
         trials=[trial.planned for trial in trials],
         samples=[(sample.id, sample.patient, list(sample.slides)) for sample in scored.cohort.samples],
+        outcomes=[(sample.outcome.label, sample.outcome.time) for sample in scored.cohort.samples],
         folds=folds,
     )
 
