@@ -1,7 +1,7 @@
 """A run's records as data frames."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -10,7 +10,9 @@ import pandas as pd
 from milbench.experiment.cells import Cell, fill_cells
 from milbench.experiment.manifest import Manifest, Planned
 from milbench.experiment.records import Record, Records
-from milbench.reporting.comparison import Comparison, column_of, compare
+from milbench.reporting.compare import compare
+from milbench.reporting.comparison import Comparison, Difference, column_of
+from milbench.reporting.trials import Blocks, group_trials
 
 
 @dataclass
@@ -34,8 +36,17 @@ class Results:
         return len(self.finished) == len(self.cells)
 
     @cached_property
+    def blocks(self) -> Blocks:
+        return group_trials(self.finished, Records(self.out).predictions, self.manifest["classes"])
+
+    @cached_property
     def comparison(self) -> Comparison:
-        return compare(self.manifest, self.cells)
+        return compare(self.manifest, self.cells, self.blocks)
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        names = [field.name for field in fields(Difference)]
+        return pd.DataFrame(map(vars, self.comparison.differences), columns=names)
 
     @cached_property
     def table(self) -> pd.DataFrame:

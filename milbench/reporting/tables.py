@@ -1,7 +1,7 @@
 """A comparison as Markdown, as LaTeX and on a terminal."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from rich.box import SIMPLE_HEAD
 from rich.console import Group
@@ -9,23 +9,42 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from milbench.reporting import escaping
-from milbench.reporting.comparison import DIGITS, Comparison, Score, column_title
+from milbench.reporting.comparison import DIGITS, LIKE_BEST, METRIC_NAMES, Comparison, Score, column_title, split_column
+
+QUOTED = " (quoted)"
 
 
-def _cell(score: Score) -> str:
+def _mean_and_sd(mean: float, sd: float | None) -> str:
+    return f"{mean:.{DIGITS}f}" + ("" if sd is None else f" ± {sd:.{DIGITS}f}")
+
+
+def cell_text(score: Score) -> str:
     if score.mean is None:
         return "undefined" if score.trials else "missing"
-    spread = "" if score.sd is None else f" ± {score.sd:.{DIGITS}f}"
     partial = f" ({score.defined} of {score.trials})" if score.defined < score.trials else ""
-    return f"{score.mean:.{DIGITS}f}{spread}{partial}"
+    return _mean_and_sd(score.mean, score.sd) + partial + f" {LIKE_BEST}" * (score.like_best and not score.best)
+
+
+def quoted_text(score: Score) -> str:
+    return _mean_and_sd(score.quoted["mean"], score.quoted["sd"]) if score.quoted else ""
+
+
+def columns_of(comparison: Comparison) -> list[tuple[str, bool]]:
+    """Each metric, followed by its quoted twin if it has one."""
+    quoted = comparison.quoted_metrics()
+    return [(metric, twin) for metric in comparison.metrics for twin in (False, True) if not twin or metric in quoted]
 
 
 def _grid(comparison: Comparison, escape: Callable[[str], str], bold: str) -> list[list[str]]:
     """The header, then the rows. `bold` is a %-format."""
-    header = ["Features", "Aggregator", *(escape(column_title(metric)) for metric in comparison.metrics)]
+
+    def cell(score: Score, quoted: bool) -> str:
+        return escape(quoted_text(score)) if quoted else (bold if score.best else "%s") % escape(cell_text(score))
+
+    columns = columns_of(comparison)
+    header = ["Features", "Aggregator", *(escape(column_title(metric) + QUOTED * twin) for metric, twin in columns)]
     return [header] + [
-        [escape(row.features), escape(row.title)]
-        + [(bold if score.best else "%s") % escape(_cell(score)) for score in row.scores.values()]
+        [escape(row.features), escape(row.title), *(cell(row.scores[metric], twin) for metric, twin in columns)]
         for row in comparison.rows
     ]
 
@@ -37,6 +56,18 @@ def as_markdown(comparison: Comparison) -> str:
     return "\n".join([f"# {escaping.markdown(comparison.title)}", "", *lines, "", *notes, ""])
 
 
+def _latex_header(comparison: Comparison) -> list[str]:
+    columns = [(*split_column(metric), twin) for metric, twin in columns_of(comparison)]
+    titles = ["Features", "Aggregator", *(METRIC_NAMES[metric] + QUOTED * twin for _, metric, twin in columns)]
+    spans, rules, first = [], "", 3
+    for cohort, own in groupby(cohort for cohort, _, _ in columns):
+        width = len(list(own))
+        spans.append(rf"\multicolumn{{{width}}}{{c}}{{{escaping.latex(cohort)}}}")
+        rules += rf"\cmidrule(lr){{{first}-{first + width - 1}}}" * bool(cohort)
+        first += width
+    return [rf"& & {' & '.join(spans)} \\ {rules}"] * bool(rules) + [" & ".join(titles) + r" \\"]
+
+
 def as_latex(comparison: Comparison) -> str:
     header, *rows = _grid(comparison, escaping.latex, r"\textbf{%s}")
     body = []
@@ -45,17 +76,19 @@ def as_latex(comparison: Comparison) -> str:
         body += [r"\midrule"] * opens_block + [" & ".join([cells[0] * opens_block, *cells[1:]]) + r" \\"]
     return "\n".join(
         [
-            r"% Needs \usepackage{booktabs}.",
+            r"% Needs \usepackage{booktabs}. With \usepackage{graphicx}, a wide table shrinks to fit the line.",
             r"\begin{table}",
             r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
             rf"\caption{{{escaping.latex(comparison.title)}}}",
-            rf"\begin{{tabular}}{{ll{'c' * (len(header) - 2)}}}",
+            r"\smallskip",
+            rf"\sbox0{{\begin{{tabular}}{{{'l' * len(header)}}}",
             r"\toprule",
-            " & ".join(header) + r" \\",
+            *_latex_header(comparison),
             *body,
             r"\bottomrule",
-            r"\end{tabular}",
-            r"\par\smallskip\raggedright",
+            r"\end{tabular}}",
+            r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0",
+            r"\par\smallskip\raggedright\scriptsize",
             *map(escaping.latex, comparison.notes),
             r"\end{table}",
             "",
@@ -64,10 +97,11 @@ def as_latex(comparison: Comparison) -> str:
 
 
 def for_terminal(comparison: Comparison) -> Group:
-    header, *rows = _grid(comparison, str, "\0%s")
+    header, *rows = _grid(comparison, escaping.one_line, "\0%s")
     table = Table(*(Column(Text(title)) for title in header), box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for column in table.columns:
         column.overflow = "fold"
     for cells in rows:
         table.add_row(*(Text(cell.lstrip("\0"), "bold" if cell.startswith("\0") else "") for cell in cells))
-    return Group(Text(comparison.title, "bold"), table, *map(Text, comparison.notes))
+    title, *notes = map(escaping.one_line, [comparison.title, *comparison.notes])
+    return Group(Text(title, "bold"), table, *map(Text, notes))
