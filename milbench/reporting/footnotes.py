@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
-
 from milbench.errors import count, some
 from milbench.experiment.manifest import Manifest
 from milbench.reporting.comparison import LIKE_BEST, UNDERTRAINED, Row
@@ -84,8 +82,8 @@ def _thin_parts(manifest: Manifest, blocks: Blocks) -> list[str]:
     thin = []
     for cohort in dict.fromkeys(cohort for _, cohort in blocks):
         for fold, part in parts_of(blocks, cohort).items():
-            kept = np.flatnonzero(part.labels | bool(manifest["classes"]))
-            patients = Counter(label for label, _ in {(part.labels[i], part.patients[i]) for i in kept})
+            tested = set(zip(part.labels.tolist(), part.patients, strict=True))
+            patients = Counter(label for label, _ in tested if label or manifest["classes"])
             if min(patients.values(), default=0) < FEW_PATIENTS:
                 thin.append(cohort or f"fold {fold}")
     what = "patients of some class" if manifest["classes"] else "events"

@@ -35,7 +35,7 @@ def views_of(results: Results) -> list[View]:
         rows = {row.aggregator: row for row in comparison.rows if row.features == features and row.complete}
         own = [column for column in comparison.metrics if split_column(column)[0] == cohort]
         columns = [column for column in own if any(row.scores[column].defined for row in rows.values())]
-        title = ", ".join([features] * several_features + [f"external cohort {cohort}"] * bool(cohort))
+        title = " · ".join([features] * several_features + [f"External cohort {cohort}"] * bool(cohort))
         words = re.findall("[a-z0-9]+", f"{features * several_features} {cohort}".lower()[:60])
         if columns:
             views.append(

@@ -10,6 +10,15 @@ from milbench.experiment.records import Records
 from milbench.reporting.results import Results
 from milbench.tasks import Classification, Grading, Survival
 
+HOSTILE = [
+    "<script>alert('&')</script>",
+    r"_$\nosuch{$ 50% #1 ^~",
+    "[a|b] *中文* é ą β --",
+    "=SUM(A1)",
+    r"\end{table}\nosuch",
+    'two\n\nlines \x1b[31m "`',
+]
+
 
 def make_run(
     out,

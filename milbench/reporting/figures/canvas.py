@@ -59,6 +59,10 @@ def palette_of(labels: Iterable[str]) -> Palette:
     }
 
 
+def restyled(style: dict[str, Any], **changes: Any) -> dict[str, Any]:
+    return style | changes
+
+
 def clipped(text: str, limit: int = 48) -> str:
     """Cut in the middle, since rows of a sweep differ at the end."""
     text = one_line(text)
@@ -75,27 +79,32 @@ def panels(
     size: tuple[float, float],
     labels: tuple[str, str] = ("", ""),
     *,
+    subtitles: Sequence[str] = (),
     columns: int = 4,
     left: float = 0.55,
     right: float = 0.15,
     bottom: float = 0.45,
-    gap: float = 0.18,
+    gap: tuple[float, float] = (0.18, 0),
 ) -> tuple[Figure, list[Axes]]:
     """A grid of panels of `size`, with ticks and `labels` on the outer ones: the caller gives all the same limits."""
     wrapped = [textwrap.wrap(clipped(title), int(size[0] * 15)) for title in titles]
+    for lines, subtitle in zip(wrapped, subtitles, strict=False):
+        lines.append(subtitle)
     rows = math.ceil(len(titles) / columns)
     columns = math.ceil(len(titles) / rows)
-    pitch = size[1] + 0.16 + 0.14 * max(map(len, wrapped))
-    whole = (left + columns * (size[0] + gap) - gap + right, bottom + rows * pitch)
+    pitch = size[1] + gap[1] + 0.16 + 0.14 * max(map(len, wrapped))
+    whole = (left + columns * (size[0] + gap[0]) - gap[0] + right, bottom + rows * pitch - gap[1])
     figure, made = Figure(whole), []
     for position, title in enumerate(wrapped):
         row, column = divmod(position, columns)
-        x, y = left + column * (size[0] + gap), bottom + (rows - 1 - row) * pitch
+        x, y = left + column * (size[0] + gap[0]), bottom + (rows - 1 - row) * pitch
         axes = figure.add_axes((x / whole[0], y / whole[1], size[0] / whole[0], size[1] / whole[1]))
         axes.set_title("\n".join(title))
         lowest, first = position + columns >= len(titles), column == 0
-        for axis, label, outer in zip((axes.xaxis, axes.yaxis), labels, (lowest, first), strict=True):
-            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]) if outer else NullLocator())
+        for axis, label, length, outer in zip((axes.xaxis, axes.yaxis), labels, size, (lowest, first), strict=True):
+            axis.set_major_locator(
+                MaxNLocator(max(4, int(2 * length)), steps=[1, 2, 5, 10]) if outer else NullLocator()
+            )
             axis.set_label_text(label * outer)
         made.append(axes)
     return figure, made

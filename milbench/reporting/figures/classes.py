@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from milbench.reporting.figures.canvas import GUIDE, Palette, Plot, add_legend, clipped, panels, width_of
+from milbench.reporting.figures.canvas import GUIDE, Palette, Plot, add_legend, clipped, panels, restyled, width_of
 from milbench.reporting.formats import number
 from milbench.reporting.predictions import Array, positive_classes
 from milbench.reporting.trials import Tested
@@ -34,7 +34,7 @@ def roc(view: View, palette: Palette) -> Plot | None:
         positives = positive_classes(len(view.classes))
         if curves := [roc_curve(part.labels == k, part.outputs[:, k]) for part in parts for k in positives]:
             points = np.append(0, FALSE_POSITIVE_RATES), np.append(0, np.mean(curves, 0))
-            (line,) = axes.plot(*points, **palette[label] | {"marker": ""})
+            (line,) = axes.plot(*points, **restyled(palette[label], marker=""))
             entries.append((line, f"{clipped(label)}: AUC {number(view.rows[label].scores[column].mean)}"))
     axes.plot(UNIT, UNIT, **GUIDE)
     axes.set(xlim=UNIT, ylim=UNIT)
@@ -62,15 +62,15 @@ def confusion(view: View, palette: Palette) -> Plot | None:
     shown, names = view.shown, [clipped(name, 20) for name in view.classes]
     side, widest = float(np.clip(0.25 * len(names), 1.35, 3.5)), width_of(names)
     upright = widest * 7 / 8 > side / len(names)
-    margins = {"left": widest + 0.4, "bottom": 0.4 + (widest if upright else 0.05)}
-    figure, grid = panels(list(shown), (side, side), ("Predicted", "True"), columns=4, **margins)
+    left, bottom = widest + 0.4, 0.4 + (widest if upright else 0.05)
+    figure, grid = panels(list(shown), (side, side), ("Predicted", "True"), left=left, bottom=bottom)
     for axes, trials in zip(grid, shown.values(), strict=True):
         shares, edges = confusion_shares(trials), np.arange(len(names) + 1) - 0.5
         axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1)
         axes.invert_yaxis()
         axes.spines[:].set_visible(False)
         for (true, predicted), share in np.ndenumerate(shares if len(names) <= MOST_NUMBERED_CLASSES else []):
-            if share >= 0.005:
+            if share >= (0 if len(names) <= 3 else 0.005):
                 text = f"{share:.0%}" if len(names) <= 3 else f"{100 * share:.0f}"
                 axes.text(predicted, true, text, ha="center", va="center", size=7, color="w" if share > 0.55 else "k")
         if axes.get_xlabel():
@@ -101,7 +101,7 @@ def calibration(view: View, palette: Palette) -> Plot | None:
     figure, grid = panels(list(shown), (1.45, 1.45), ("Predicted probability", "Observed frequency"))
     for axes, (label, trials) in zip(grid, shown.items(), strict=True):
         axes.plot(UNIT, UNIT, **GUIDE)
-        axes.plot(*reliability(trials), **palette[label] | {"linestyle": "-"}, markersize=3.5, clip_on=False)
+        axes.plot(*reliability(trials), **restyled(palette[label], linestyle="-"), markersize=3.5, clip_on=False)
         axes.set(xlim=UNIT, ylim=UNIT)
     target = view.classes[1] if len(view.classes) == 2 else "the predicted class"
     caption = (

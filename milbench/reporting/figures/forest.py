@@ -1,7 +1,7 @@
 """Paired differences from the reference."""
 
 from milbench.reporting.comparison import METRIC_NAMES, split_column
-from milbench.reporting.figures.canvas import GUIDE, Palette, Plot, clipped, panels, width_of
+from milbench.reporting.figures.canvas import GUIDE, Palette, Plot, clipped, panels, restyled, width_of
 from milbench.reporting.formats import p_value
 from milbench.reporting.view import View
 
@@ -15,14 +15,14 @@ def differences(view: View, palette: Palette) -> Plot | None:
     columns, names, reference = columns[:2], [clipped(label) for label in labels], view.differences[0].reference
     titles = [METRIC_NAMES[split_column(column)[1]] for column in columns]
     size = (2.4, 0.23 * len(labels) + 0.2)
-    sides = (f"Difference from {clipped(reference, 28)}", "")
-    figure, grid = panels(titles, size, sides, left=width_of(names) + 0.2, right=0.7, gap=0.8)
+    sides = (f"Difference from “{clipped(reference, 28)}”", "")
+    figure, grid = panels(titles, size, sides, left=width_of(names) + 0.2, right=0.7, gap=(0.8, 0))
     for axes, column in zip(grid, columns, strict=True):
-        axes.axvline(0, **GUIDE | {"color": "0.2", "linestyle": "-"})
+        axes.axvline(0, **restyled(GUIDE, color="0.2", linestyle="-"))
         axes.text(1.25, 1, "p (Holm)", transform=axes.transAxes, ha="right", va="bottom", size=7, color="0.35")
         for position, label in enumerate(labels):
             if own := found.get((column, label)):
-                style = palette[label] | {"linestyle": "-", "markevery": [1], "markersize": 5.5}
+                style = restyled(palette[label], linestyle="-", markevery=[1], markersize=5.5)
                 face, weight = (style["color"], "bold") if own.significant else ("white", "normal")
                 axes.plot([own.low, own.difference, own.high], [position] * 3, markerfacecolor=face, **style)
                 beside = axes.get_yaxis_transform()
@@ -41,7 +41,8 @@ def differences(view: View, palette: Palette) -> Plot | None:
     grid[0].set_yticks(range(len(labels)), names, size=8)
     grid[0].tick_params("y", length=0)
     caption = (
-        f"Each method's score less that of {reference}, with its 95% interval. A filled marker is a difference that "
-        "holds at the 5% level after Holm's correction; the intervals are not corrected."
+        f"Each method's score less that of the reference, “{reference}”, with its 95% interval. "
+        "A filled marker is a difference that holds at the 5% level after Holm's correction; "
+        "the intervals are not corrected."
     )
     return Plot(figure, "Differences", caption)

@@ -22,22 +22,25 @@ def risk_groups(trials: list[Tested]) -> tuple[Array, Array, Array]:
     return times, events, ranks > 0
 
 
+def _verdict(p: float | None) -> str:
+    return "log-rank undefined" if p is None else f"log-rank p {'= ' * (p >= 0.001)}{p_value(p)}"
+
+
 def survival(view: View, palette: Palette) -> Plot | None:
     if view.classes:
         return None
     shown, lines = view.shown, {}
-    figure, grid = panels(list(shown), (1.5, 1.35), ("Time", "Event-free share"))
-    for axes, trials in zip(grid, shown.values(), strict=True):
-        times, events, high = risk_groups(trials)
+    groups = [risk_groups(trials) for trials in shown.values()]
+    tests = [_verdict(log_rank(*own)) for own in groups]
+    figure, grid = panels(list(shown), (1.5, 1.35), ("Time", "Event-free share"), subtitles=tests)
+    for axes, (times, events, high) in zip(grid, groups, strict=True):
         for name, group, colour in (("Low risk", ~high, COLOURS[0]), ("High risk", high, COLOURS[3])):
             steps, shares = kaplan_meier(times[group], events[group])
-            (lines[name],) = axes.step(np.append(0, steps), np.append(1, shares), where="post", color=colour)
+            (lines[name],) = axes.step(
+                np.append(0, steps), np.append(1, shares), where="post", color=colour, linewidth=1
+            )
             censored = np.isin(steps, times[group & (events == 0)])
-            axes.plot(steps[censored], shares[censored], "|", color=colour, markersize=3, markeredgewidth=0.4)
-        p = log_rank(times, events, high)
-        result = "undefined" if p is None else f"p {'= ' * (p >= 0.001)}{p_value(p)}"
-        backing = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
-        axes.text(0.04, 0.04, f"log-rank {result}", transform=axes.transAxes, size=7, bbox=backing)
+            axes.plot(steps[censored], shares[censored], "|", color=colour, markersize=4, markeredgewidth=0.5)
         axes.set(xlim=(0, times.max() * 1.03 or 1), ylim=(0, 1.03))
     add_legend(figure, [(line, name) for name, line in lines.items()])
     caption = (
