@@ -103,7 +103,7 @@ def panels(
         lowest, first = position + columns >= len(titles), column == 0
         for axis, label, length, outer in zip((axes.xaxis, axes.yaxis), labels, size, (lowest, first), strict=True):
             axis.set_major_locator(
-                MaxNLocator(max(4, int(2 * length)), steps=[1, 2, 5, 10]) if outer else NullLocator()
+                MaxNLocator(max(4, int(2.7 * length)), steps=[1, 2, 5, 10]) if outer else NullLocator()
             )
             axis.set_label_text(label * outer)
         made.append(axes)

@@ -43,6 +43,6 @@ def differences(view: View, palette: Palette) -> Plot | None:
     caption = (
         f"Each method's score less that of the reference, “{reference}”, with its 95% interval. "
         "A filled marker is a difference that holds at the 5% level after Holm's correction; "
-        "the intervals are not corrected."
+        "the intervals are not corrected. The table's marks correct for all pairs, and so are more cautious."
     )
     return Plot(figure, "Differences", caption)
