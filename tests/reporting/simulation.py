@@ -46,6 +46,7 @@ DESIGNS = {
     "three seeds, training noise": Design(seeds=3, noise=0.4),
     "three seeds, one repeated test part": Design(seeds=3, noise=0.3, parts="repeated", patients=80, positives=30),
     "three seeds, one fold": Design(seeds=3, noise=0.3, folds=1),
+    "three seeds, one fold, mostly training noise": Design(seeds=3, noise=0.3, folds=1, patients=400, positives=200),
     "three seeds, three few-shot draws": Design(seeds=3, shots=3, noise=0.3, folds=2, patients=100, positives=40),
     "eight methods": Design(methods=8),
 }

@@ -70,13 +70,14 @@ class Estimates:
         return Differences(value, stdtrit(freedom, 1 - ALPHA / 2) * error, p)
 
     def _uncertainty(self, variance_of: Callable[[Array], Array]) -> tuple[Array, Array]:
-        """The standard error, and its degrees of freedom by Satterthwaite's rule."""
+        """The standard error, and its degrees of freedom."""
         sampling = variance_of(self._sampling).clip(0)
-        training, unsteadiness = np.zeros_like(sampling), sampling**2 / self.patients.freedom
-        for noise in self._noises:
-            training += noise.sign * variance_of(noise.seen - noise.from_patients)
-            unsteadiness += variance_of(noise.seen) ** 2 / noise.freedom
-        variance = sampling + training.clip(0)
+        training = sum(noise.sign * variance_of(noise.seen - noise.from_patients) for noise in self._noises)
+        variance = sampling + np.maximum(training, 0)
+        # Satterthwaite's rule squares each part's share of the variance. With three seeds that trusts a spread which
+        # is small by luck, and finds up to 8% false differences, so the share of the repeats is not squared.
+        unsteadiness = sampling**2 / self.patients.freedom
+        unsteadiness += variance * sum(variance_of(noise.seen) / noise.freedom for noise in self._noises)
         freedom = np.divide(variance**2, unsteadiness, out=np.ones_like(variance), where=unsteadiness > 0)
         return np.sqrt(variance), freedom.clip(1)
 
