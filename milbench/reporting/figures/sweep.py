@@ -10,6 +10,7 @@ from milbench.reporting.comparison import Score, column_title
 from milbench.reporting.figures.canvas import Palette, Plot, add_legend, clipped, palette_of, panels, width_of
 from milbench.reporting.view import MOST_ROWS, View
 
+MOST_BANDS = 2  # more would blur into each other
 Curves = dict[str, dict[str, str]]  # by the curve's name, then by the setting's value: the row's label
 
 
@@ -46,12 +47,17 @@ def sweep(view: View, palette: Palette) -> Plot | None:
     styles = palette_of(name for curves in settings.values() for name in curves)
     entries: dict[str, Any] = {}
     for axes, (setting, curves) in zip(grid, settings.items(), strict=True):
-        for name, points in list(curves.items())[:MOST_ROWS]:
+        for number, (name, points) in enumerate(list(curves.items())[:MOST_ROWS]):
             positions = [position for position, value in enumerate(ticks[setting]) if value in points]
             scores = [view.rows[points[ticks[setting][position]]].scores[column] for position in positions]
             means, sds = np.array([(s.mean if s.ranked else None, s.sd or 0) for s in scores], float).T
-            axes.fill_between(positions, means - sds, means + sds, color=styles[name]["color"], alpha=0.15, linewidth=0)
-            (entries[name],) = axes.plot(positions, means, **styles[name])
+            x, colour = np.array(positions, float), styles[name]["color"]
+            if len(curves) <= MOST_BANDS:
+                axes.fill_between(x, means - sds, means + sds, color=colour, alpha=0.15, linewidth=0)
+            else:
+                x += 0.25 * (number / (min(len(curves), MOST_ROWS) - 1) - 0.5)
+                axes.vlines(x, means - sds, means + sds, color=colour, linewidth=0.7)
+            (entries[name],) = axes.plot(x, means, **styles[name])
         if baseline:
             mean, sd = baseline[1].mean or 0, baseline[1].sd or 0
             axes.axhspan(mean - sd, mean + sd, color="0.5", alpha=0.12, linewidth=0, zorder=0)
