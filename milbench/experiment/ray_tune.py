@@ -27,6 +27,7 @@ from milbench.experiment.plan import Trial
 from milbench.experiment.progress import Progress
 from milbench.experiment.scratch import scratch_folder
 from milbench.interrupts import terminate_as_interrupt
+from milbench.training.heap import WORKER_ENVIRONMENT
 
 # Ray reads some of these when it is imported.
 ENVIRONMENT = {
@@ -35,6 +36,10 @@ ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # with its own, Tune waits ten seconds and then returns as if all were well
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # a run resumes from the records, never from Tune's state
+}
+ON_ONE_MACHINE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps every listener on loopback
+    "RAY_preload_python_modules": "milbench.experiment.worker,ray.tune",
 }
 REFUSED_BY_TUNE = ("TUNE_RESULT_DIR", "RAY_AIR_LOCAL_CACHE_DIR")
 LONGEST_TEMP_ROOT = 22  # Ray's sockets lie below it, and their paths are limited to 107 bytes
@@ -87,9 +92,8 @@ def local_ray(cores: int, gpus: int) -> Iterator[None]:
 
     root = Path(gettempdir() if len(os.fsencode(gettempdir())) <= LONGEST_TEMP_ROOT else "/tmp")
     import_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-    # Despite its name, on Linux too the first variable keeps every listener on loopback.
     with (
-        _environment(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", PYTHONPATH=import_path),
+        _environment(**ON_ONE_MACHINE, **WORKER_ENVIRONMENT, PYTHONPATH=import_path),
         scratch_folder(root) as folder,
         _session(start, folder),
     ):
@@ -100,7 +104,7 @@ def local_ray(cores: int, gpus: int) -> Iterator[None]:
 def cluster(address: str) -> Iterator[None]:
     def start(ray: Any) -> None:
         try:
-            ray.init(address=address, **QUIET)
+            ray.init(address=address, runtime_env={"env_vars": WORKER_ENVIRONMENT}, **QUIET)
         except Exception as error:
             raise InputError(f"No Ray cluster can be joined at {address}: {str(error).partition(chr(10))[0]}") from None
 
@@ -116,7 +120,6 @@ class RayTune:
 
     def __init__(self, compute: Compute, address: str | None, stack: ExitStack) -> None:
         self.compute, self.address, self.stack = compute, address, stack
-        self.started = False
         self.device = "cpu"
 
     def hardware(self) -> Hardware:
@@ -124,7 +127,7 @@ class RayTune:
             found = local_hardware(self.compute)
             self.device = found.device
             return found
-        self._start()
+        self.stack.enter_context(cluster(self.address))
         has_gpus = any(node["Resources"].get("GPU") for node in self._nodes())
         self.device = "cuda" if self.compute.device == "cuda" or (self.compute.device == "auto" and has_gpus) else "cpu"
         self._require_room()
@@ -133,8 +136,12 @@ class RayTune:
             raise InputError(f"Ray counts a GPU on {blind[0]}, but torch sees none there.")
         return Hardware(self.device, all(found.bfloat16 for found in nodes.values()))
 
+    def warm_up(self, trials: int) -> None:
+        if self.address is None:
+            gpus = torch.cuda.device_count() if self.device == "cuda" else 0
+            self.stack.enter_context(local_ray(min(usable_cores(), trials * self.compute.threads), gpus))
+
     def run(self, job: Job, trials: Sequence[Trial], progress: Progress) -> None:
-        self._start()
         from ray import cloudpickle
 
         self._require_room()
@@ -151,12 +158,6 @@ class RayTune:
         if crowded_out:
             say(f"Trying {count(len(crowded_out), 'trial')} again with a whole GPU each.")
             fit(crowded_out, 1)
-
-    def _start(self) -> None:
-        if not self.started:
-            gpus = torch.cuda.device_count() if self.device == "cuda" else 0
-            self.stack.enter_context(cluster(self.address) if self.address else local_ray(usable_cores(), gpus))
-            self.started = True
 
     def _nodes(self) -> list[dict[str, Any]]:
         """Those that could hold a trial."""
@@ -248,7 +249,7 @@ class RayTune:
         def trainable(config: dict[str, str]) -> dict[str, Any]:
             from ray import tune
 
-            return worker.work(folder, config["trial"], tune.report)
+            return worker.work(folder, config["trial"], 1 / max(per_card, 1), tune.report)
 
         # Ray rounds shares to four digits; rounding up would leave one trial fewer on each card.
         request = {"cpu": self.compute.threads, "gpu": per_card and 10_000 // per_card / 10_000}

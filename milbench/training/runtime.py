@@ -10,9 +10,11 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from milbench.core.recipe import Precision
+from milbench.training.heap import memory_kept
+from milbench.training.products import steady_products
 
 # On smaller bags, rounding the weights at every step costs more than the faster products save.
-FEWEST_PATCHES_FOR_BFLOAT16 = 256
+FEWEST_PATCHES_FOR_BFLOAT16 = 128
 
 
 def choose_precision(asked: Precision, bfloat16_hardware: bool, bag_sizes: Sequence[int]) -> Precision:
@@ -34,7 +36,13 @@ def isolated(seed: int, threads: int, device: str) -> Iterator[None]:
     """Sets the global state that a trial depends on, then restores it: workers and callers live on."""
     python_state, numpy_state, outer_threads = random.getstate(), np.random.get_state(), torch.get_num_threads()
     gpus = [torch.cuda.current_device()] if device == "cuda" else []
-    with torch.random.fork_rng(gpus), threadpool_limits(threads), torch.enable_grad(), _deterministic(bool(gpus)):
+    with (
+        torch.random.fork_rng(gpus),
+        threadpool_limits(threads),
+        torch.enable_grad(),
+        _deterministic() if gpus else steady_products(),
+        memory_kept(),
+    ):
         random.seed(seed)
         np.random.seed(seed)
         torch.manual_seed(seed)
@@ -51,9 +59,9 @@ def isolated(seed: int, threads: int, device: str) -> Iterator[None]:
 
 
 @contextmanager
-def _deterministic(on_gpu: bool) -> Iterator[None]:
+def _deterministic() -> Iterator[None]:
     """Some CUDA kernels add in a varying order unless asked not to; those of a CPU never do."""
-    if not on_gpu or torch.are_deterministic_algorithms_enabled():
+    if torch.are_deterministic_algorithms_enabled():
         yield
         return
     torch.use_deterministic_algorithms(True, warn_only=True)
