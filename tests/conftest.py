@@ -29,5 +29,7 @@ def empty_store(tmp_path_factory):
 
 
 @pytest.fixture
-def project(tmp_path, empty_store):
+def project(tmp_path, empty_store, monkeypatch):
+    # Figures take seconds a run, and have their own tests.
+    monkeypatch.setattr("milbench.reporting.figures.gallery.DRAWINGS", {})
     return Project(tmp_path / "project", empty_store)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from milbench.api.checking import announce, open_benchmark
 from milbench.api.output_folder import claimed, default_folder
-from milbench.api.reporting import publish
+from milbench.api.publishing import is_published, publish
 from milbench.console import say
 from milbench.data.store import FeatureStore
 from milbench.errors import InputError, count
@@ -77,7 +77,8 @@ def run(
                 execute(
                     study, trials, to_train, store, folder, scheduler, lambda trial: tracker.log_trial(trial.planned)
                 )
-        publish(results, tracker)
+        if tracker or not is_published(results):
+            publish(results, tracker)
     return results
 
 

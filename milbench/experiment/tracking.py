@@ -27,6 +27,7 @@ OFFLINE = {
 # By default one call to a dead server blocks for minutes.
 IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
 BENCHMARK_TAG, TRIAL_TAG, IN_TABLE_TAG = "milbench.benchmark", "milbench.trial", "milbench.in_table"
+DATABASE = "mlflow.db"
 SUMMARY_TAG = "milbench.summary"
 TAG_LENGTH = 5000
 PAGE = 500
@@ -95,7 +96,7 @@ class Tracker:
 
     def __init__(self, out: Path, manifest: Manifest, uri: str | None) -> None:
         self.out, self.manifest, self.records, self.uri = out, manifest, Records(out), uri
-        self.place = uri or str(out / "mlflow.db")
+        self.place = uri or str(out / DATABASE)
         self.broken = False
         try:
             self._connect()
@@ -137,7 +138,7 @@ class Tracker:
             self.client.set_terminated(self.parent_id, "FINISHED" if complete else "FAILED")
 
     def _connect(self) -> None:
-        database = self.out / "mlflow.db"
+        database = self.out / DATABASE
         if not self.uri and database.exists():
             _follow_move(database, self.out / "mlartifacts")
         uri = self.uri or f"sqlite:///{quote(str(database))}"

@@ -12,6 +12,8 @@ import pandas as pd
 from milbench.errors import InputError, some
 from milbench.reporting import escaping
 from milbench.reporting.comparison import DIGITS, column_title
+from milbench.reporting.results import Results
+from milbench.reporting.tables import mean_and_sd
 from milbench.reporting.write import as_csv
 
 # The first of each is ranked.
@@ -25,7 +27,18 @@ class RunSummary(TypedDict):
     task: str
     notes: list[str]
     quoted: list[Any]
-    rows: list[dict[str, Any]]  # those of table.csv
+    rows: list[dict[str, Any]]  # those of table.csv, each with the columns in which it is `ranked`
+
+
+def summarise(results: Results) -> RunSummary:
+    manifest, comparison = results.manifest, results.comparison
+    rows = [
+        flat | {"notes": "", "ranked": [column for column, score in row.scores.items() if score.ranked]}
+        for flat, row in zip(comparison.flat(), comparison.rows, strict=True)
+    ]
+    return RunSummary(
+        name=manifest["name"], task=manifest["task"], notes=manifest["notes"], quoted=manifest["quoted"], rows=rows
+    )
 
 
 @dataclass
@@ -63,10 +76,9 @@ class SideBySide:
         ]
 
     def _comparable(self, run: RunSummary, column: str, features: str) -> dict[str, float]:
-        """The means of a block's complete rows that cover the most trials."""
-        rows = [row for row in run["rows"] if row["features"] == features and row["finished"] == row["planned"]]
-        most = max((row.get(f"{column}_trials", 0) for row in rows), default=0)
-        return {row["aggregator"]: row[f"{column}_mean"] for row in rows if most and row[f"{column}_trials"] == most}
+        """The means that the run's own table ranks."""
+        rows = [row for row in run["rows"] if row["features"] == features and column in row["ranked"]]
+        return {row["aggregator"]: row[f"{column}_mean"] for row in rows}
 
     @cached_property
     def mean_ranks(self) -> dict[tuple[str, str], float]:
@@ -123,7 +135,7 @@ class SideBySide:
                 rivals = {name: round(mean, DIGITS) for name, mean in self._comparable(run, column, key[0]).items()}
                 best = key[1] in rivals and rivals[key[1]] == max(rivals.values())
                 figure = self._quoted.get((run["name"], *key, column))
-                quoted = f" (quoted: {_spread(figure['mean'], figure['sd'])})" if figure else ""
+                quoted = f" (quoted: {mean_and_sd(figure['mean'], figure['sd'])})" if figure else ""
                 cells.append((bold if best else "%s") % escape(_cell(found.get(run["name"]), column)) + escape(quoted))
             rank = self.mean_ranks.get(key)
             lines.append([*map(escape, key), *cells, "not ranked" if rank is None else f"{rank:.2f}"])
@@ -150,15 +162,11 @@ class SideBySide:
         }
 
 
-def _spread(mean: float, sd: float | None) -> str:
-    return f"{mean:.{DIGITS}f}" + ("" if sd is None else f" ± {sd:.{DIGITS}f}")
-
-
 def _cell(row: dict[str, Any] | None, column: str) -> str:
     if row is None:
         return "not run"
     mean = row.get(f"{column}_mean")
-    text = "undefined" if mean is None else _spread(mean, row[f"{column}_sd"])
+    text = "undefined" if mean is None else mean_and_sd(mean, row[f"{column}_sd"])
     if row["finished"] < row["planned"]:
         return f"{text} (incomplete: {row['finished']} of {row['planned']} trials)"
     most = max(value for key, value in row.items() if key.endswith("_trials"))

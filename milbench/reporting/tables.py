@@ -14,7 +14,7 @@ from milbench.reporting.comparison import DIGITS, LIKE_BEST, METRIC_NAMES, Compa
 QUOTED = " (quoted)"
 
 
-def _mean_and_sd(mean: float, sd: float | None) -> str:
+def mean_and_sd(mean: float, sd: float | None) -> str:
     return f"{mean:.{DIGITS}f}" + ("" if sd is None else f" ± {sd:.{DIGITS}f}")
 
 
@@ -22,11 +22,11 @@ def cell_text(score: Score) -> str:
     if score.mean is None:
         return "undefined" if score.trials else "missing"
     partial = f" ({score.defined} of {score.trials})" if score.defined < score.trials else ""
-    return _mean_and_sd(score.mean, score.sd) + partial + f" {LIKE_BEST}" * (score.like_best and not score.best)
+    return mean_and_sd(score.mean, score.sd) + partial + f" {LIKE_BEST}" * (score.like_best and not score.best)
 
 
 def quoted_text(score: Score) -> str:
-    return _mean_and_sd(score.quoted["mean"], score.quoted["sd"]) if score.quoted else ""
+    return mean_and_sd(score.quoted["mean"], score.quoted["sd"]) if score.quoted else ""
 
 
 def columns_of(comparison: Comparison) -> list[tuple[str, bool]]:

@@ -175,3 +175,16 @@ def test_a_folder_with_someone_elses_files_is_not_overwritten(project):
     with pytest.raises(InputError, match="holds splits.csv"):
         milbench.run(project.write(), out=project.folder)
     assert (project.folder / "splits.csv").read_text() == "mine"
+
+
+def test_a_rerun_rewrites_nothing_unless_a_result_is_missing_or_altered(project):
+    expected = project.run().table
+    written = (table := project.out / "table.md").stat().st_ino, table.read_text()
+    assert project.run().table.equals(expected)
+    assert table.stat().st_ino == written[0]
+    for spoil in (table.unlink, lambda: table.write_text("edited")):
+        spoil()
+        project.run()
+        assert table.read_text() == written[1]
+    project.run(notes="Mind this.")
+    assert "Mind this." in table.read_text()

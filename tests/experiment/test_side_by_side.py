@@ -12,7 +12,7 @@ from tests.project import ABMIL, SURVIVAL
 def summary(name, aucs, unfinished=()):
     rows = [
         {"features": "f", "aggregator": method, "auc_mean": auc, "auc_sd": 0.01, "auc_trials": 5, "undertrained": False}
-        | {"finished": 5 - (method in unfinished), "planned": 5}
+        | {"finished": 5 - (method in unfinished), "planned": 5, "ranked": [] if method in unfinished else ["auc"]}
         for method, auc in aucs.items()
     ]
     return {"name": name, "task": "classification", "notes": [], "quoted": [], "rows": rows}

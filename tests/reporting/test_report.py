@@ -172,3 +172,9 @@ def test_mistakes_are_those_of_most_methods(tmp_path):
     found = common_mistakes(view_of(tmp_path / "reversed", {"a": -99}, classes=()))
     events = sorted((float(m.truth.split()[-1]), m.called) for m in found if m.truth.startswith("event"))
     assert (events[0][1], events[-1][1]) == ("too low a risk", "too high a risk")
+
+
+def test_a_method_keeps_its_look_from_run_to_run_and_no_two_rows_share_one():
+    many = palette_of(["mine", "ptcmil", "wikg", *map(str, range(15)), "abmil"])
+    assert palette_of(["abmil", "ptcmil"]).items() <= many.items()
+    assert len({tuple(look.values()) for look in many.values()}) == len(many)

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -38,6 +39,8 @@ GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.7, "linestyle": ":", "zo
 # Okabe and Ito's colours without their yellow, and Tol's wine. Markers and dashes tell apart rows beyond the eighth.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#882255", "#333333")
 MARKERS, DASHES = "osD^vPX", ("-", "--", "-.", ":")
+USUAL = ["abmil", "mean", "clam_sb", "ptcmil", "max", "dsmil", "transmil", "panther"]
+USUAL += ["dtfd", "ilra", "clam_mb", "wikg", "mambamil", "dgrmil", "rrtmil", "acmil"]
 
 Palette = dict[str, dict[str, Any]]
 
@@ -49,13 +52,21 @@ class Plot(NamedTuple):
 
 
 def palette_of(labels: Iterable[str]) -> Palette:
+    """The usual methods look the same in every run. Any other row takes a free look, in the least used colour."""
+    labels = list(dict.fromkeys(labels))
+    looks = {label: USUAL.index(label) for label in labels if label in USUAL}
+    for label in labels:
+        if label not in looks:
+            colours = Counter(look % len(COLOURS) for look in looks.values())
+            free = set(range(len(looks) + len(COLOURS))) - set(looks.values())
+            looks[label] = min(free, key=lambda look: (colours[look % len(COLOURS)], look))
     return {
         label: {
-            "color": COLOURS[position % len(COLOURS)],
-            "marker": MARKERS[position % len(MARKERS)],
-            "linestyle": DASHES[position // len(COLOURS) % len(DASHES)],
+            "color": COLOURS[looks[label] % len(COLOURS)],
+            "marker": MARKERS[looks[label] % len(MARKERS)],
+            "linestyle": DASHES[looks[label] // len(COLOURS) % len(DASHES)],
         }
-        for position, label in enumerate(dict.fromkeys(labels))
+        for label in labels
     }
 
 
