@@ -6,20 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from milbench import Aggregator, Bag, Output, Recipe, Target, Task, register
-from milbench.nn import GatedAttention, attention_pool, require_positive, widen
-
-
-class BranchClassifiers(nn.Module):
-    """A linear layer for each branch: [branches, width] to [branches, out_dim]."""
-
-    def __init__(self, branches: int, width: int, out_dim: int) -> None:
-        super().__init__()
-        bound = width**-0.5
-        self.weight = nn.Parameter(torch.empty(branches, out_dim, width).uniform_(-bound, bound))
-        self.bias = nn.Parameter(torch.empty(branches, out_dim).uniform_(-bound, bound))
-
-    def forward(self, pooled: Tensor) -> Tensor:
-        return (self.weight * pooled[:, None]).sum(2) + self.bias
+from milbench.nn import BranchLinear, GatedAttention, attention_pool, require_positive, widen
 
 
 @register("acmil", paper="Zhang et al., ECCV 2024")
@@ -46,7 +33,7 @@ class ACMIL(Aggregator):
         self.branches, self.mask_top, self.mask_fraction = branches, mask_top, mask_fraction
         self.embed = nn.Linear(in_dim, embed_dim, bias=False)
         self.attention = GatedAttention(embed_dim, attention_dim, branches)
-        self.branch_classifiers = BranchClassifiers(branches, embed_dim, task.out_dim)
+        self.branch_classifiers = BranchLinear(branches, embed_dim, task.out_dim)
         self.classifier = nn.Linear(embed_dim, task.out_dim)
 
     def forward(self, bag: Bag) -> Output:
@@ -80,7 +67,7 @@ class ACMIL(Aggregator):
         return Recipe(optimizer="adamw", lr=1e-4, epochs=50, schedule="cosine", schedule_unit="update", patience=None)
 
     def adapt(self, task: Task) -> list[nn.Parameter]:
-        fresh = BranchClassifiers(self.branches, self.embed.out_features, task.out_dim)
+        fresh = BranchLinear(self.branches, self.embed.out_features, task.out_dim)
         self.branch_classifiers = fresh.to(self.embed.weight)
         return [*super().adapt(task), *fresh.parameters()]
 

@@ -9,20 +9,7 @@ from torch import Tensor, nn
 from baselines.gaussian_mixture import fit_mixture
 from baselines.kmeans import kmeans, sample_patches
 from milbench import Aggregator, Bag, Output, Recipe, Task, register
-from milbench.nn import Dropout, full_precision, require_positive, widen
-
-
-class PrototypeLayers(nn.Module):
-    """A linear layer of its own for each prototype: [prototypes, in_dim] to [prototypes, out_dim]."""
-
-    def __init__(self, prototypes: int, in_dim: int, out_dim: int) -> None:
-        super().__init__()
-        bound = in_dim**-0.5
-        self.weight = nn.Parameter(torch.empty(prototypes, out_dim, in_dim).uniform_(-bound, bound))
-        self.bias = nn.Parameter(torch.empty(prototypes, out_dim).uniform_(-bound, bound))
-
-    def forward(self, rows: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias[..., None], self.weight, rows[..., None]).squeeze(-1)
+from milbench.nn import BranchLinear, Dropout, full_precision, require_positive, widen
 
 
 @register("panther", paper="Song et al., CVPR 2024")
@@ -56,7 +43,7 @@ class PANTHER(Aggregator):
         # Random until `prepare` or a saved state replaces them.
         self.register_buffer("prototypes", 0.1 * torch.randn(prototypes, in_dim))
         width = 2 * in_dim + 1
-        self.proto_mlp = PrototypeLayers(prototypes, width, head_width) if head == "mlp" else None
+        self.proto_mlp = BranchLinear(prototypes, width, head_width) if head == "mlp" else None
         self.dropout = Dropout(dropout)
         self.classifier = nn.Linear(prototypes * (head_width if head == "mlp" else width), task.out_dim, bias=False)
 

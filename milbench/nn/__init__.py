@@ -2,6 +2,7 @@
 
 from milbench.nn.attention import GatedAttention, attention_pool
 from milbench.nn.blocks import map_blocks, recomputed
+from milbench.nn.branch_linear import BranchLinear
 from milbench.nn.class_branches import branch_scores
 from milbench.nn.depthwise import depthwise
 from milbench.nn.dot_product import attend
@@ -15,6 +16,7 @@ from milbench.nn.token_conv import token_conv
 from milbench.nn.ungated_attention import UngatedAttention
 
 __all__ = [
+    "BranchLinear",
     "Dropout",
     "GatedAttention",
     "NystromAttention",

@@ -90,7 +90,8 @@ def test_one_patient_of_each_class_gives_no_interval_or_test(tmp_path):
     assert scores(results)["a"].low is None and results.differences.empty
 
 
-def test_a_trained_runs_uno_index_is_the_one_resampled(project):
+def test_a_trained_runs_uno_index_is_the_one_resampled(project, monkeypatch):
+    monkeypatch.undo()  # with figures
     results = project.run(task="survival", data={"time": "months", "event": "event", "classes": None})
     for trial in results.blocks["features", ""]["abmil"]:
         once = np.ones((trial.record["tested"], 1))
