@@ -1,5 +1,6 @@
 """A benchmark suite for multiple-instance learning on whole-slide-image features."""
 
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from milbench.tasks import Classification as Classification
     from milbench.tasks import Grading as Grading
     from milbench.tasks import Survival as Survival
+
+IMPORTED_AT = time.time()  # a file of ours that is newer may not hold the code that runs
 
 # Names load on first use, so that `milbench --help` does not wait for torch.
 _EXPORTS = {

@@ -45,10 +45,10 @@ def test_every_key_and_setting_is_in_the_manual():
         if point.dist.name == "milbench"
         for key in default_settings(Registry().get(point.name))
     }
-    assert {key for key in keys if not re.search(rf"[`. ]{key}[`:]", text)} == set()
+    assert {key for key in keys if not re.search(rf"[`. {{]{key}[`:]", text)} == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    targets = re.findall(r"(?<!\[0)\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -81,8 +81,8 @@ def init(
     keys["allow_missing"] = _missing_rows(data, task, allow_missing, questions)
     questions.open.raise_any()
 
-    paths = {"features": folder.folder, "labels": table.path}
-    places = {key: os.path.relpath(path.absolute().parent.resolve() / path.name, home) for key, path in paths.items()}
+    paths = {"features": folder.folder.absolute(), "labels": table.path.absolute()}
+    places = {key: os.path.relpath(path.parent.resolve() / path.name, home) for key, path in paths.items()}
     _write_new(out, starter_text(out.stem, task, places | keys))
     say(f"Wrote {out}")
     check(out)

@@ -42,6 +42,8 @@ class FeatureFolder:
         if not self.files:
             raise InputError(f"The feature folder {folder} holds no .h5, .pt or .npy file.")
         self._index = IdIndex(self.files)
+        parents = {path.parent for paths in self.files.values() for path in paths} - {folder}
+        self._subfolders = {parent.name for parent in parents} - {*TWINS, *TWINS.values()}
 
     def find(self, text: str) -> SlideFiles | None:
         """The files for a table's id, which may have an extension and name subfolders."""
@@ -53,10 +55,13 @@ class FeatureFolder:
         if len(paths) > 1:
             twins = {self._twin(path) for path in paths}
             paths = [path for path in paths if path not in twins]
-        if len(paths) > 1 and "/" in wanted:
+        if "/" in wanted:
             inside = {path: without_extension(path.relative_to(self.folder).as_posix()) for path in paths}
             named = [path for path, name in inside.items() if f"/{wanted}".endswith(f"/{name}")]
-            if len(named) == 1:
+            # B/007 is not A/007. Folders that this one does not have, as of the slide images, say nothing.
+            if not named and last_part(wanted.rpartition("/")[0]) in self._subfolders:
+                return None
+            if len(paths) > 1 and len(named) == 1:
                 paths, slide = named, inside[named[0]]
         if len(paths) > 1:
             advice = "Keep one file for each slide, or point data.features at one encoder's folder."

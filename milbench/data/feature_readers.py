@@ -15,6 +15,7 @@ from milbench.data.feature_folder import SlideFiles
 from milbench.data.file_faults import FileFault
 from milbench.errors import some
 
+OLD_STAMP_STEP, OLD_STAMP_TILE = 224, 256.0  # STAMP's early files, without attributes, count 224 to a tile of 256 um
 FEATURE_KEYS = ("features", "feats", "patch_embeddings")
 SLIDE_LEVEL = "holds one slide-level embedding, not a bag of patch features"
 
@@ -114,6 +115,9 @@ def _take_coordinates(slide: Slide, file: h5py.File, path: Path) -> None:
             attributes |= dict(patches_file["coords"].attrs)
     if file.attrs.get("unit") == "um":  # STAMP
         slide.geometry = Geometry(_size(file.attrs.get("tile_size_um", file.attrs.get("tile_size"))), "um", "um")
+    elif "feats" in file and not attributes and not file.attrs and not (slide.coords % OLD_STAMP_STEP).any():
+        slide.coords = slide.coords * (OLD_STAMP_TILE / OLD_STAMP_STEP)
+        slide.geometry = Geometry(OLD_STAMP_TILE, "um", "um")
     elif "patch_size_level0" in attributes:  # TRIDENT
         slide.geometry = Geometry(_size(attributes["patch_size_level0"]))
     elif "patch_size" in attributes and "downsample" in attributes:

@@ -37,10 +37,11 @@ def sites_of(
     slides: Sequence[Cell], setting: str | None, column: Sequence[Cell], labelled: Sequence[bool], problems: Problems
 ) -> list[str]:
     """Empty texts if the sites are unknown."""
-    if setting and setting not in (BARCODE, NONE):
+    sites = [barcode_site(without_extension(cell.text)) or "" for cell in slides]
+    # A column that repeats the barcodes' sites may hold NA, which is one of their codes.
+    if setting and setting not in (BARCODE, NONE) and (not all(sites) or sites != [cell.text for cell in column]):
         names = iter(_group_names(list(compress(column, labelled)), setting, problems))
         return [next(names) if needed else "" for needed in labelled]
-    sites = [barcode_site(without_extension(cell.text)) or "" for cell in slides]
     if setting == BARCODE and not all(sites):
         problems.add(f"data.site is {BARCODE}, but {slides[sites.index('')]} is not a TCGA barcode.")
     return sites if all(sites) and setting != NONE else [""] * len(slides)
@@ -56,10 +57,10 @@ def _whole(text: str) -> str:
 
 
 def _group_names(cells: Sequence[Cell], column: str, problems: Problems) -> list[str]:
-    if blank := [cell.place for cell in cells if not cell.text or (is_missing(cell) and len(cell.text) > 2)]:
+    if blank := [cell.place for cell in cells if is_missing(cell)]:
         problems.add(f"The column '{column}' is blank in {some(blank)}.")
     spelling = {group_key(text): _whole(text) for text in sorted({cell.text for cell in cells}, reverse=True)}
-    return [spelling[group_key(cell.text)] or cell.place for cell in cells]
+    return [cell.place if is_missing(cell) else spelling[group_key(cell.text)] for cell in cells]
 
 
 def _contradiction(stated: Sequence[str], barcodes: Sequence[str | None]) -> str:

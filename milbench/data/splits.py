@@ -27,6 +27,10 @@ class Fold(NamedTuple):
     def parts(self) -> Parts:
         return {"train": self.train, "val": self.val, "test": self.test}
 
+    def seen(self, selection: str) -> list[int]:
+        """The samples that shape a model, by training it or by choosing its epoch."""
+        return self.train + (self.test if selection == "best_test_score" else []) + self.val
+
 
 @dataclass
 class Splits:

@@ -14,7 +14,7 @@ from milbench.data.feature_readers import Slide, read_slide
 from milbench.data.file_faults import LISTED_FILES, FileFault, report_faults
 from milbench.errors import Problems, some
 
-INDEX_VERSION = 2
+INDEX_VERSION = 3
 
 
 class SlideFacts(NamedTuple):

@@ -35,7 +35,11 @@ def _typed_overrides(overrides: dict[str, Any]) -> dict[str, Any]:
     known = [field.name for field in fields(Recipe)]
     if unknown := [key for key in overrides if key not in known]:
         raise ValueError(" ".join(f"Unknown key '{key}'. {suggest(key, known)}" for key in unknown))
-    return {key: grids.each_value(key, value, partial(_typed_override, key)) for key, value in overrides.items()}
+    return {
+        key: grids.each_value(key, value, partial(_typed_override, key))
+        for key, value in overrides.items()
+        if value is not None or key in ("clip", "patience")  # for these, null means none
+    }
 
 
 def _typed_shots(value: Any) -> Any:
@@ -126,7 +130,7 @@ class FewShot(Section):
 
 class Benchmark(Dataset):
     name: Text
-    seeds: Annotated[list[Annotated[int, Field(ge=0)]], OneOrMore, Field(min_length=1)] = [0]
+    seeds: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)] = [0]
     train: Overrides = Field(default_factory=dict)
     selection: Annotated[Literal["validation_loss", "best_test_score"], AnyCase] = "validation_loss"
     aggregators: Annotated[list[AggregatorSpec], OneOrMore, Field(min_length=1)]

@@ -1,5 +1,6 @@
 """Reads a benchmark file, the files that it extends, and the overrides of the command line."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ EXCLUSIVE = {
     "censored": ("event",),
 }
 
+HOME = "\0home"  # the default data.root: the folder of the first file that names features
 Overrides = Sequence[str] | Mapping[str, Any]
 
 
@@ -39,8 +41,10 @@ def load_benchmark(path: Path, data: Path | None = None, overrides: Overrides = 
         for part in reversed(key.split(".")):
             value = {part: value}
         raw = _merge(raw, _anchored(_tidy(value), Path.cwd(), ()), ())
-    root = {"root": data.expanduser().resolve()} if data else {}
+    root = {"root": Path(os.path.expanduser(data)).resolve()} if data else {}
     for section in (_inside(raw, "data"), _inside(raw, "fewshot", "target", "data")):
+        if home := section.pop(HOME, None):
+            section["root"] = section.get("root") or home
         section.update(root)
     for external in _inside(raw, "external").values():
         if isinstance(external, dict):
@@ -94,8 +98,8 @@ def _inherit(own: dict[str, Any], folder: Path, extending: tuple[Path, ...]) -> 
     for base in bases if isinstance(bases, list) else [bases]:
         inherited = _read(folder / str(base), extending)
         merged = _merge(merged, inherited, ()) if merged else inherited
-    if "features" in (data := _inside(own, "data")) and "data" not in merged and extending:
-        data["root"] = data.get("root") or "."
+    if "features" in (data := _inside(own, "data")) and extending:
+        data[HOME] = folder
     own = _anchored(own, folder, extending)
     return _merge(merged, own, ()) if merged else own
 
@@ -116,7 +120,7 @@ def _anchored(raw: dict[str, Any], folder: Path, extending: tuple[Path, ...]) ->
     def anchor(value: Any) -> Any:
         if isinstance(value, list):
             return [anchor(item) for item in value]
-        return (folder / Path(str(value)).expanduser()).resolve() if isinstance(value, str | int | Path) else value
+        return (folder / os.path.expanduser(str(value))).resolve() if isinstance(value, str | int | Path) else value
 
     for section in (raw, _inside(raw, "data"), *_inside(raw, "external").values()):
         for key in ("plugins", "quoted") if section is raw else ("root", "source"):
@@ -143,6 +147,8 @@ def _merge(base: Any, overlay: Any, place: tuple[str, ...]) -> Any:
     if place == ("aggregators",) and isinstance(base, list):
         return _patch_aggregators(base, overlay)
     merged = dict(base) if isinstance(base, dict) else {}
+    if HOME in merged:
+        overlay = overlay | {HOME: merged[HOME]}
     if _section(place):
         for withdrawn in (other for key in overlay if overlay[key] is not None for other in EXCLUSIVE.get(key, ())):
             merged.pop(withdrawn, None)

@@ -22,6 +22,7 @@ def describe(study: Study, trials: list[Trial], caveats: list[str], out: Path, t
             shots = {i for t in trials if t.cohort == TARGET and str(t.parts.number) == number for i in t.parts.train}
             parts.update(train=sorted(shots), val=[])
     cohorts = [study.cohort, scored.cohort, *study.externals.values()]
+    used = next(iter(scored.cohort.encoders.values()))
     return Manifest(
         name=benchmark.name,
         key=digest([[part.cohort.samples, part.splits.folds, part.spec.task] for part in (study.source, scored)]),
@@ -39,6 +40,7 @@ def describe(study: Study, trials: list[Trial], caveats: list[str], out: Path, t
         tracking_uri=tracking_uri and without_credentials(tracking_uri),
         trials=[trial.planned for trial in trials],
         samples=[(sample.id, sample.patient, list(sample.slides)) for sample in scored.cohort.samples],
+        left_out={slide: patient for slide, patient in scored.cohort.listed.items() if slide not in used},
         outcomes=[(sample.outcome.label, sample.outcome.time) for sample in scored.cohort.samples],
         folds=folds,
     )

@@ -51,7 +51,6 @@ def execute(
     classes = {method.variant.entry.name: method.variant.cls for method in study.methods}
     job = Job(
         cohorts,
-        {fold.number: fold for fold in study.splits.folds},
         store,
         benchmark.plugins,
         classes,

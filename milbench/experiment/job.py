@@ -11,7 +11,6 @@ import torch
 
 from milbench.core import Aggregator
 from milbench.data.cohort import Cohort
-from milbench.data.splits import Fold
 from milbench.data.store import FeatureStore
 from milbench.experiment.plan import Trial
 from milbench.files import write_text
@@ -25,7 +24,6 @@ OnEpoch = Callable[[int], None]
 @dataclass(frozen=True)
 class Job:
     cohorts: dict[str, Cohort]
-    folds: dict[int, Fold]  # of the cohort that is trained on
     store: FeatureStore
     plugins: list[Path]
     classes: dict[str, type[Aggregator]]  # those found so far; a worker looks up the others, once

@@ -52,6 +52,7 @@ class Manifest(TypedDict):
     tracking_uri: str | None
     trials: list[Planned]
     samples: list[tuple[str, str, list[str]]]  # id, patient and slides
+    left_out: dict[str, str]  # the patient of each slide that the label table lists but the run could not use
     outcomes: list[tuple[int, float]]  # of `samples`: the class or event, and the time
     folds: dict[str, dict[str, list[int]]]  # by number, then by part: positions in `samples`
 

@@ -32,6 +32,7 @@ class Method(NamedTuple):
     encoder: str
     recipe: Recipe
     parameters: int
+    wrapped: frozenset[type[Aggregator]]  # other aggregators inside this one
 
 
 def chosen_entries(entries: Sequence[AggregatorSpec], only: Sequence[str]) -> list[AggregatorSpec]:
@@ -68,5 +69,9 @@ def built(variant: Variant, in_dim: int, task: Task, data: DataSpec) -> Aggregat
 
 def method_for(variant: Variant, cohort: Cohort, encoder: str, data: DataSpec) -> Method:
     model = built(variant, cohort.width(encoder), cohort.task, data)
-    recipe = override_recipe(model.recipe(cohort.task), variant.train)
-    return Method(variant, encoder, recipe, sum(parameter.numel() for parameter in model.parameters()))
+    try:
+        recipe = override_recipe(model.recipe(cohort.task), variant.train)
+    except Exception as error:
+        raise InputError(f"{variant.entry.label} has no valid recipe: {' '.join(str(error).split())}") from error
+    wrapped = frozenset(type(part) for part in model.modules() if isinstance(part, Aggregator) and part is not model)
+    return Method(variant, encoder, recipe, sum(parameter.numel() for parameter in model.parameters()), wrapped)

@@ -32,7 +32,8 @@ def trials_per_card(job: Job, trial: Trial) -> int:
 
 
 def sharing_for(step_bytes: int, card_bytes: int) -> int:
-    return next((n for n in SHARINGS if n * (MARGIN * step_bytes + PROCESS_BYTES) <= card_bytes), 1)
+    # A trial may fill half of its share with features.
+    return next((n for n in SHARINGS if n * (2 * MARGIN * step_bytes + PROCESS_BYTES) <= card_bytes), 1)
 
 
 def waves(

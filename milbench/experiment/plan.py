@@ -1,8 +1,11 @@
 """A study to its trials, each named by all that decides its result."""
 
-from collections.abc import Iterator
+import hashlib
+import os
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cache
+from pathlib import Path
 from typing import Any, Literal
 
 from milbench.core import Aggregator, Recipe
@@ -17,7 +20,8 @@ from milbench.experiment.methods import Method, stated
 from milbench.experiment.study import Study
 from milbench.experiment.transfer import draw_shots
 from milbench.files import digest
-from milbench.registry.fingerprint import fingerprint
+from milbench.registry.fingerprint import fingerprint, own_code
+from milbench.registry.settings import as_json
 from milbench.training.adaptation import ADAPTATION
 from milbench.training.runtime import choose_precision
 
@@ -30,6 +34,7 @@ class Trial:
     kind: Literal["train", "adapt", "score"]
     planned: Planned
     identity: dict[str, Any]  # what the hash covers
+    settings: dict[str, Any]
     recipe: Recipe
     cohort: str  # SOURCE, TARGET or an external cohort's name
     parts: Fold  # positions in that cohort
@@ -81,6 +86,8 @@ class _Planner:
     def __init__(self, study: Study, hardware: Hardware) -> None:
         self.study, self.hardware, self.cohorts = study, hardware, cohorts_of(study)
         self.code = {cls: fingerprint(cls) for cls in {method.variant.cls for method in study.methods}}
+        self.own_code: Callable[[type[Aggregator]], str] = cache(own_code)  # type: ignore[assignment]
+        self.content = cache(lambda path: hashlib.sha256(path.read_bytes()).hexdigest())
         self.sizes = cache(lambda cohort, encoder: self.cohorts[cohort].bag_sizes(encoder))
         self.identities: dict[tuple[Any, ...], dict[str, str]] = {}
 
@@ -89,7 +96,7 @@ class _Planner:
         recipe = self._with_precision(method.recipe, SOURCE, method.encoder)
         identity = {
             "aggregator": variant.entry.name,
-            "settings": variant.settings,
+            "settings": as_json(variant.settings),
             "train": asdict(recipe),
             "task": benchmark.task,
             "selection": benchmark.selection,
@@ -97,6 +104,7 @@ class _Planner:
             "device": self.hardware.device,
             "threads": benchmark.compute.threads,
             "code": self.code[variant.cls],
+            "inputs": self.inputs(method),
             "fold": fold.number,
             "seed": seed,
         } | self._data(SOURCE, method.encoder, fold)
@@ -118,7 +126,9 @@ class _Planner:
             trained=name,
             in_table=self.study.target is None,
         )
-        return Trial("train", planned, identity, recipe, SOURCE, fold, self._cost(method, SOURCE, fold.train))
+        return Trial(
+            "train", planned, identity, variant.settings, recipe, SOURCE, fold, self._cost(method, SOURCE, fold.train)
+        )
 
     def scorings(self, method: Method, trained: Trial) -> Iterator[Trial]:
         for name, cohort in self.study.externals.items():
@@ -127,7 +137,9 @@ class _Planner:
             planned = trained.planned.copy()
             planned.update({"hash": digest(identity), "cohort": name})
             cost = self._cost(method, name, parts.test) / 3
-            yield Trial("score", planned, identity, replace(trained.recipe, epochs=1), name, parts, cost)
+            yield Trial(
+                "score", planned, identity, trained.settings, replace(trained.recipe, epochs=1), name, parts, cost
+            )
 
     def adaptations(self, method: Method, trained: Trial, position: int) -> Iterator[Trial]:
         fewshot, target = self.study.benchmark.fewshot, self.study.target
@@ -147,7 +159,22 @@ class _Planner:
                 planned = trained.planned.copy()
                 planned.update({"hash": digest(identity), "fold": fold.number, "draw": draw, "in_table": True})
                 planned.update({"aggregator": _label(planned["aggregator"], swept), "swept": planned["swept"] | swept})
-                yield Trial("adapt", planned, identity, recipe, TARGET, parts, self._cost(method, TARGET, drawn))
+                yield Trial(
+                    "adapt",
+                    planned,
+                    identity,
+                    trained.settings,
+                    recipe,
+                    TARGET,
+                    parts,
+                    self._cost(method, TARGET, drawn),
+                )
+
+    def inputs(self, method: Method) -> list[str]:
+        """Digests of the aggregators that this one wraps, and of the files that its settings name."""
+        values = method.variant.settings.values()
+        files = [Path(value) for value in values if isinstance(value, str | Path) and os.path.isfile(value)]  # noqa: PTH113
+        return sorted(map(self.own_code, method.wrapped)) + [self.content(path) for path in files if path.is_absolute()]
 
     def _with_precision(self, recipe: Recipe, cohort: str, encoder: str) -> Recipe:
         return replace(

@@ -157,7 +157,7 @@ class RayTune:
         crowded_out = [trial for per_card, wave in self._waves(folder, trials) for trial in fit(wave, per_card)]
         if crowded_out:
             say(f"Trying {count(len(crowded_out), 'trial')} again with a whole GPU each.")
-            fit(crowded_out, 1)
+            fit(crowded_out, 1, last_try=True)
 
     def _nodes(self) -> list[dict[str, Any]]:
         """Those that could hold a trial."""
@@ -207,18 +207,26 @@ class RayTune:
         if asked == "auto":
             # A process each, so that every measurement starts from an empty card.
             measure = ray.remote(num_gpus=1, max_calls=1)(worker.measure)
-            fitting = ray.get([measure.remote(folder, name) for name in examples.values()])
+            fitting = []
+            for task in [measure.remote(folder, name) for name in examples.values()]:
+                try:
+                    fitting.append(ray.get(task))
+                except ray.exceptions.RayError:  # the trial itself will meet the cause, and report it
+                    fitting.append(1)
         else:
             fitting = [asked] * len(examples)
         sharing = dict(zip(examples, fitting, strict=True))
         return waves(trials, lambda t: sharing[t.planned["features"], t.title], self._gpus(), self._core_slots())
 
-    def _fit(self, job: Job, folder: Path, progress: Progress, trials: Sequence[Trial], per_card: int) -> list[Trial]:
-        """Starts the trials in order. Gives those that ran out of memory on a shared card."""
+    def _fit(
+        self, job: Job, folder: Path, progress: Progress, trials: Sequence[Trial], per_card: int, last_try: bool = False
+    ) -> list[Trial]:
+        """Starts the trials in order. Gives those that ran out of GPU memory."""
         from ray import tune
 
         scheduler, by_hash = self, {trial.hash: trial for trial in trials}
         crowded_out: list[Trial] = []
+        room = 0 if last_try else 1 / max(per_card, 1)  # with none, no features stay on the card
 
         class Relay(tune.Callback):  # type: ignore[misc]
             checked = time.monotonic()
@@ -227,7 +235,7 @@ class RayTune:
                 progress.advance(by_hash[trial.config["trial"]], result["epoch"])
 
             def on_trial_complete(self, trial: Any, **_: Any) -> None:
-                if trial.last_result["gpu_memory"] and per_card > 1:
+                if trial.last_result["gpu_memory"] and not last_try:
                     crowded_out.append(by_hash[trial.config["trial"]])
                     progress.postpone(crowded_out[-1])
                 else:
@@ -249,7 +257,7 @@ class RayTune:
         def trainable(config: dict[str, str]) -> dict[str, Any]:
             from ray import tune
 
-            return worker.work(folder, config["trial"], 1 / max(per_card, 1), tune.report)
+            return worker.work(folder, config["trial"], room, tune.report)
 
         # Ray rounds shares to four digits; rounding up would leave one trial fewer on each card.
         request = {"cpu": self.compute.threads, "gpu": per_card and 10_000 // per_card / 10_000}

@@ -11,6 +11,7 @@ from milbench.experiment.records import Records
 
 DIGESTS = {
     "parent": "the trained model",
+    "inputs": "a wrapped aggregator or a file that a setting names",
     "split": "the split",
     "labels": "the labels",
     "features": "the features",

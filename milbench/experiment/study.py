@@ -112,7 +112,7 @@ def _external(study: Study, name: str, spec: External, problems: Problems, on_re
     if own.found:
         raise InputError(*(f"{title}: {problem}" for problem in own.found))
     cohort = with_encoders_of(study.cohort, cohort, title)
-    seen = sorted({index for fold in study.splits.folds for index in fold.train + fold.val})
+    seen = sorted({index for fold in study.splits.folds for index in fold.seen(study.benchmark.selection)})
     refuse_overlap(study.cohort, seen, cohort, range(len(cohort.samples)), title, spec.own_ids)
     return cohort
 
@@ -132,7 +132,9 @@ def _target(study: Study, fewshot: FewShot, problems: Problems, on_read: OnRead 
     if min(shots) < (labels := len(cohort.task.label_names())):
         problems.add(f"fewshot.shots is {min(shots)}, too few to show each of the target's {labels} labels.")
     for source_fold, fold in zip(ours, theirs, strict=True):
-        refuse_overlap(study.cohort, source_fold.train + source_fold.val, cohort, fold.test, title, fewshot.own_ids)
+        refuse_overlap(
+            study.cohort, source_fold.seen(study.benchmark.selection), cohort, fold.test, title, fewshot.own_ids
+        )
     for method in study.methods:
         with problems.collect():
             try:

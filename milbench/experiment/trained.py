@@ -1,6 +1,5 @@
 """A trained model, as stored in a record: safetensors and JSON."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from milbench.data.dataset import Standardisation
 from milbench.errors import InputError
 from milbench.experiment.records import PREDICTIONS, WEIGHTS, Record, Records
 from milbench.registry import build, default_settings
+from milbench.registry.settings import as_json
 from milbench.tasks import Classification, Grading, Survival
 
 TASKS = {task.name: task for task in (Classification, Grading, Survival)}
@@ -46,7 +46,7 @@ def restore(out: Path, record: Record, cls: type[Aggregator], device: str) -> Tr
     identity = record["identity"]
     task = TASKS[identity["task"]](**record["task"])
     # Defaults need not be JSON values, so they come from the code where they still read the same.
-    defaults = json.loads(json.dumps(default_settings(cls), default=repr))
+    defaults = as_json(default_settings(cls))
     changed = {
         key: value for key, value in identity["settings"].items() if key not in defaults or defaults[key] != value
     }

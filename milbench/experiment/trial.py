@@ -3,7 +3,7 @@
 from milbench.core import Aggregator, Outcome, Task
 from milbench.data.dataset import BagDataset, Standardisation
 from milbench.experiment.job import Job, OnEpoch
-from milbench.experiment.plan import SOURCE, Trial
+from milbench.experiment.plan import Trial
 from milbench.experiment.records import Record, Records, Seen
 from milbench.experiment.trained import pack_weights, restore, whole_record
 from milbench.experiment.usage import Usage, versions
@@ -55,15 +55,13 @@ def run_trial(job: Job, trial: Trial, on_epoch: OnEpoch) -> None:
             select_by = task.headline if by_test else None
             history = train(model, task, trial.recipe, training, validation, seed, select_by, on_epoch, checkpoint)
         else:
-            model, data.standardisation = parent.module, parent.standardisation
+            model, task, data.standardisation = parent.module, parent.task, parent.standardisation
             if trial.kind == "adapt":
                 shots = data.part(parts.train)
-                task = data.cohort.task.fit(shots[1])
+                # Only its bins: so few shots say nothing of the censoring that a metric needs.
+                task = type(data.cohort.task)(**data.cohort.task.fit(shots[1]).state())
                 learner = ready_for_adaptation(model, task, shots[0])
                 history = train(learner, task, trial.recipe, shots, None, seed, None, on_epoch, checkpoint)
-            else:
-                source = job.cohorts[SOURCE]
-                task = source.task.fit([source.samples[index].outcome for index in job.folds[parts.number].train])
         test_bags, outcomes = data.part(parts.test)
         predictions = task.predict(Feed(model, test_bags, trial.recipe.precision).logits())
         clusters = cluster_sizes(model, test_bags)
@@ -76,7 +74,10 @@ def run_trial(job: Job, trial: Trial, on_epoch: OnEpoch) -> None:
         in_dim=data.cohort.width(data.encoder),
         unit=data.cohort.unit,
         task=task.state(),
-        seen=data.seen(parts.train + parts.val, parent.record["seen"] if parent else None),
+        seen=data.seen(
+            parts.seen(identity["selection"]) if trial.kind != "score" else [],
+            parent.record["seen"] if parent else None,
+        ),
         curves=[dict(curve) for curve in history.curves],
         best_epoch=history.best_epoch,
         tested=len(outcomes),
@@ -101,4 +102,4 @@ def fresh_model(cls: type[Aggregator], trial: Trial, data: TrialData) -> tuple[A
     if trial.identity["standardize"]:
         data.standardisation = Standardisation.fit(bags)
     task = data.cohort.task.fit(outcomes)
-    return cls(data.cohort.width(data.encoder), task, **trial.identity["settings"]).to(data.device), task
+    return cls(data.cohort.width(data.encoder), task, **trial.settings).to(data.device), task

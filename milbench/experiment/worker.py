@@ -44,6 +44,7 @@ def work(folder: Path, name: str, device_share: float, report: Callable[[dict[st
     on_epoch(0)
     job = replace(_job(folder), device_share=device_share)
     message, gpu_memory = attempt(run_trial, job, _trial(folder, name), on_epoch) or ("", False)
+    torch.cuda.empty_cache()  # for the card's other trials
     return {"epoch": reached, "failure": message, "gpu_memory": gpu_memory}
 
 

@@ -20,13 +20,11 @@ class NewBag(NamedTuple):
 
 def list_slides(folder: FeatureFolder, patients: Patients) -> dict[str, SlideFiles | FileFault]:
     """By id, sorted as in training. A slide whose files are a problem stays in, since its patient's bag lacks it."""
-    in_subfolders = defaultdict(list)
-    for text in (*patients.stated, *patients.run.slides):
-        if "/" in text:
-            in_subfolders[last_part(text)].append(text)
+    by_subfolder = any("/" in text for text in (*patients.stated, *patients.run.slides))
     slides: dict[str, SlideFiles | FileFault] = {}
-    for name in folder.files:
-        for text in in_subfolders.get(name, [name]):
+    for name, paths in folder.files.items():
+        # Where ids name subfolders, each file is a slide of its own.
+        for text in [path.relative_to(folder.folder).as_posix() for path in paths] if by_subfolder else [name]:
             try:
                 if files := folder.find(text):
                     slides[files.slide] = files

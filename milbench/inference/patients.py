@@ -21,6 +21,7 @@ class Patients:
         self.one_slide_each = table == NONE
         self.file = Path(table).expanduser() if table and not self.one_slide_each else None
         self.state(_read(self.file, run) if self.file else {})
+        self._left_out = IdIndex({} if own_ids else run.manifest["left_out"])
         self._by_barcode = {
             code: known.patient for name, known in run.slides.items() if (code := barcode_patient(name))
         }
@@ -37,7 +38,7 @@ class Patients:
         stated, known, barcode = self._index.find(slide), self.known(slide), barcode_patient(slide)
         names = [
             self.stated[stated] if stated else slide * self.one_slide_each,
-            known.patient if known else None,
+            known.patient if known else self.run.manifest["left_out"].get(self._left_out.find(slide) or ""),
             self._by_barcode.get(barcode, barcode) if barcode else None,
         ]
         return [name for name in names if name]

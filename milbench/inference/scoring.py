@@ -66,7 +66,7 @@ class Scorer:
             raise InputError(f"{bag.id}: {error}") from None
         names, digests = self.patients.in_run(bag.slides), [facts_of(slide).features_digest for slide in slides]
         met = [how for exposure in self.exposures if (how := exposure.to(names, digests))]
-        seen = "features" if "features" in met else "patient" if met else "no"
+        seen = "features" if "features" in met else "patient" if met else "no" if bag.patient else "unknown"
         self.predictions.append(predictions)
         self.rows.append(
             {"id": bag.id, "patient": bag.patient, "slides": len(slides), "seen": seen, "seen_by": len(met)}

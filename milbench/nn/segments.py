@@ -31,7 +31,10 @@ class Segments(NamedTuple):
 
     def means(self, padded: Tensor) -> Tensor:
         """Rows [..., kept * length, width] to landmarks. The gradient of `mean` would divide every row."""
-        return padded if self.length == 1 else padded.unflatten(-2, (self.kept, -1)).sum(-2) / self.length
+        if self.length == 1:
+            return padded
+        # CUDA's autocast widens a sum.
+        return (padded.unflatten(-2, (self.kept, -1)).sum(-2) / self.length).to(padded.dtype)
 
     def multiplicity(self, like: Tensor) -> Tensor:
         """[1, kept], in float32 or better."""

@@ -10,11 +10,12 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
+from milbench import IMPORTED_AT
 from milbench.core import Aggregator
 from milbench.core.aggregator import REGISTERED
 from milbench.errors import InputError
 from milbench.files import digest
-from milbench.registry.lookup import PLUGIN_PREFIX, installed
+from milbench.registry.lookup import installed
 
 PACKAGE = Path(__file__).parent.parent
 LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
@@ -28,18 +29,29 @@ SHARED_CODE = {
         "experiment/trained.py",
     ],
 }
+_first_seen: dict[Path, float] = {}
 
 
 def fingerprint(cls: type[Aggregator]) -> dict[str, str]:
     """Digests of the aggregator with all that it imports, of the tasks, and of the trainer."""
-    shared = {
-        part: digest([_syntax(path.read_bytes())[0] for pattern in patterns for path in sorted(PACKAGE.glob(pattern))])
-        for part, patterns in SHARED_CODE.items()
-    }
-    return {"aggregator": _own_code(cls), **shared}
+    shared = {}
+    for part, patterns in SHARED_CODE.items():
+        paths = [path for pattern in patterns for path in sorted(PACKAGE.glob(pattern))]
+        shared[part] = digest([_syntax(_running_source("milbench", path, IMPORTED_AT))[0] for path in paths])
+    return {"aggregator": own_code(cls), **shared}
 
 
-def _own_code(cls: type[Aggregator]) -> str:
+def _running_source(module: str, path: Path, loaded_by: float) -> bytes:
+    """Refuses a file that was edited after it was loaded: its trials would be named after code that did not run."""
+    if source := getattr(sys.modules.get(module), "__source__", None):
+        return source
+    since = IMPORTED_AT if module.partition(".")[0] == "milbench" else _first_seen.setdefault(path, loaded_by)
+    if module in sys.modules and since < path.stat().st_mtime <= time.time():
+        raise InputError(f"{path} was edited after this Python process loaded it. Start Python again.")
+    return path.read_bytes()
+
+
+def own_code(cls: type[Aggregator]) -> str:
     home = cls.__module__
     if _file(home) is None:
         raise InputError(f"{cls.__name__} must be defined in a file, so that its trials can be named by its code.")
@@ -51,11 +63,8 @@ def _own_code(cls: type[Aggregator]) -> str:
         module = waiting.pop()
         if module in texts or (path := _file(module)) is None or not _is_method_code(module, path, packages):
             continue
-        # A plugin's own file is imported afresh whenever it changes.
-        if not module.startswith(PLUGIN_PREFIX) and cls.defined_at < path.stat().st_mtime <= time.time():
-            raise InputError(f"{path} was edited after this Python process loaded {cls.__name__}. Start Python again.")
         neighbours = frozenset(registered - {cls.__name__} if module == home else ())
-        texts[module], imports = _syntax(path.read_bytes(), neighbours)
+        texts[module], imports = _syntax(_running_source(module, path, cls.defined_at), neighbours)
         package = module if path.name == "__init__.py" else module.rpartition(".")[0]
         waiting += [resolve_name(name, package) for name in imports if package or not name.startswith(".")]
     return digest([cls.__name__, sorted(texts.values())])

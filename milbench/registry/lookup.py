@@ -90,6 +90,7 @@ def _import_plugin(path: Path) -> str:
         if spec is None:
             raise ImportError("a plugin must be a .py file")
         module = sys.modules[name] = module_from_spec(spec)
+        vars(module)["__source__"] = source  # trials are named after this, whatever becomes of the file
         try:
             # Python's bytecode cache would miss an edit of the same length made within a second.
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))

@@ -1,10 +1,13 @@
 """An aggregator's keyword arguments are its settings, checked against their annotations."""
 
 import inspect
+import json
+import re
 from collections.abc import Mapping
 from typing import Any, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic_core import to_json
 
 from milbench.core import Aggregator, Task
 from milbench.errors import InputError, suggest
@@ -63,3 +66,12 @@ def _convert(value: Any, annotation: Any) -> Any:
             raise
         # YAML reads a choice such as "2021" as a number.
         return adapter.validate_python((str(value),))[0]
+
+
+def as_json(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """As records store them, and the same in every process."""
+
+    def described(value: Any) -> str:
+        return re.sub(r" at 0x\w+", "", repr(value))
+
+    return json.loads(to_json(settings, fallback=described, inf_nan_mode="strings"))

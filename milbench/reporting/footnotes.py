@@ -41,6 +41,10 @@ def footnotes(manifest: Manifest, rows: Sequence[Row], blocks: Blocks) -> list[s
             any(score.defined < score.trials for score in scores),
         ),
         (
+            "Some scores have no interval and are not tested: their test parts are too small, or not all defined.",
+            any(row.complete and s.defined and s.low is None for row in rows for s in row.scores.values()),
+        ),
+        (
             "A mean that lacks trials which another row of its column has is not ranked.",
             any(row.complete and s.defined and not s.ranked for row in rows for s in row.scores.values()),
         ),

@@ -62,9 +62,9 @@ def rank_block(
 def _censoring_weights(manifest: Manifest, trial: Tested) -> Array | None:
     if manifest["classes"]:
         return None
-    # In a few-shot run the fold lists the shots of every draw, and this model saw only its own.
-    seen, listed = set(trial.record["seen"]["patients"]), manifest["folds"][str(trial.planned["fold"])]["train"]
-    training = [manifest["outcomes"][index] for index in listed if manifest["samples"][index][1] in seen]
+    if trial.planned["trained"] != trial.planned["hash"]:  # another cohort, with its own censoring and time unit
+        return uno_weights(trial.predictions.times, trial.predictions.labels, trial.predictions.times)
+    training = [manifest["outcomes"][index] for index in manifest["folds"][str(trial.planned["fold"])]["train"]]
     events, times = np.array(training, float).reshape(-1, 2).T
     return uno_weights(times, events, trial.predictions.times)
 

@@ -27,13 +27,15 @@ class RunSummary(TypedDict):
     task: str
     notes: list[str]
     quoted: list[Any]
-    rows: list[dict[str, Any]]  # those of table.csv, each with the columns in which it is `ranked`
+    rows: list[dict[str, Any]]  # those of table.csv, each with the trials `run` by column, and where it is `ranked`
 
 
 def summarise(results: Results) -> RunSummary:
     manifest, comparison = results.manifest, results.comparison
     rows = [
-        flat | {"notes": "", "ranked": [column for column, score in row.scores.items() if score.ranked]}
+        flat
+        | {"notes": "", "run": {column: score.trials for column, score in row.scores.items()}}
+        | {"ranked": [column for column, score in row.scores.items() if score.ranked]}
         for flat, row in zip(comparison.flat(), comparison.rows, strict=True)
     ]
     return RunSummary(
@@ -71,7 +73,7 @@ class SideBySide:
         return [
             (run, column)
             for run in self.runs
-            for column in (key.removesuffix("_mean") for key in run["rows"][0] if key.endswith("_mean"))
+            for column in dict.fromkeys([*SHOWN[run["task"]], *run["rows"][0]["run"]])
             if column.rpartition("/")[2] in SHOWN[run["task"]] or column.endswith("/accuracy")
         ]
 
@@ -166,9 +168,9 @@ def _cell(row: dict[str, Any] | None, column: str) -> str:
     if row is None:
         return "not run"
     mean = row.get(f"{column}_mean")
-    text = "undefined" if mean is None else mean_and_sd(mean, row[f"{column}_sd"])
+    text = ("undefined" if row["finished"] else "missing") if mean is None else mean_and_sd(mean, row[f"{column}_sd"])
     if row["finished"] < row["planned"]:
         return f"{text} (incomplete: {row['finished']} of {row['planned']} trials)"
-    most = max(value for key, value in row.items() if key.endswith("_trials"))
-    partial = f" ({row[f'{column}_trials']} of {most})" if 0 < row[f"{column}_trials"] < most else ""
+    defined, run = row.get(f"{column}_trials", 0), row["run"].get(column, 0)
+    partial = f" ({defined} of {run})" if 0 < defined < run else ""
     return text + partial + " (possibly undertrained)" * row["undertrained"]

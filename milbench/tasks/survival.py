@@ -54,7 +54,7 @@ class Survival(Task):
         from milbench.tasks.concordance import harrell, uno
 
         risks = predictions[:, 0].numpy()
-        return {"c_index": harrell(outcomes, risks), "c_index_uno": uno(self.training, outcomes, risks)}
+        return {"c_index": harrell(outcomes, risks), "c_index_uno": uno(self.training or outcomes, outcomes, risks)}
 
     def columns(self, outcomes: Sequence[Outcome], predictions: Tensor) -> dict[str, list[Any]]:
         return {

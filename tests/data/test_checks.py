@@ -166,3 +166,8 @@ def test_stamps_clinical_and_slide_tables_are_joined(project):
     found = {sample.id: (sample.patient, sample.outcome.label) for sample in cohort.samples}
     assert found == {f"s{n}": (f"P{n // 2}", n // 2 % 2) for n in range(2, 24)}
     assert (len(cohort.without_label), cohort.without_features) == (2, ["'P12' (clini.csv line 13)"])
+
+
+def test_na_is_nobodys_id(project):
+    project.rows[2]["case"] = project.rows[4]["case"] = "NA"
+    assert "'case' is blank in labels.csv line 4, labels.csv line 6" in project.problem()

@@ -219,3 +219,17 @@ def test_clams_own_files():
         assert np.median(np.abs(np.diff(read(samples, name).coords, axis=0)).max(1)) == 256
     with pytest.raises(InputError, match="patches file"):
         read(samples / "patches", "tumor_038_tumor")
+
+
+def test_an_id_in_one_subfolder_never_gets_the_file_of_another(tmp_path):
+    for name in ("A/007", "B/008"):
+        write_h5(tmp_path / f"{name}.h5", features=BAG)
+    folder = FeatureFolder(tmp_path)
+    assert folder.find("B/007") is None
+    assert folder.find("A/007").features == folder.find("slides/007.svs").features == tmp_path / "A/007.h5"
+
+
+def test_early_stamp_files_count_224_to_a_tile_of_256_micrometres(tmp_path):
+    write_h5(tmp_path / "s.1.h5", feats=BAG, coords=COORDS // 256 * 224)
+    slide = read(tmp_path)
+    assert (slide.coords.tolist(), slide.geometry) == (COORDS.tolist(), Geometry(256, "um", "um"))

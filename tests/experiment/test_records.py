@@ -1,6 +1,7 @@
 import json
 import random
 import shutil
+import time
 
 import h5py
 import pandas as pd
@@ -8,6 +9,8 @@ import pytest
 
 import milbench
 from milbench import InputError
+from milbench.registry import Registry
+from milbench.registry.fingerprint import own_code
 from tests.project import ABMIL, MY_POOL
 
 
@@ -121,9 +124,6 @@ def test_editing_a_plugin_invalidates_its_trials_and_no_others(project):
     assert changed(lambda: source.replace("relu", "tanh", 1)) == {"my_pool"}
     assert not changed(lambda: source.replace("-> Output:", '-> Output:  # a comment\n        """And a docstring."""'))
     assert changed(lambda: project.plugin("helper = 5\n", "pool_helpers.py") and source + "\n") == {"second"}
-    # The loaded class may hold the old helper, so its trials must not be named after the new one.
-    with pytest.raises(InputError, match="pool_helpers.py was edited after this Python process loaded Second"):
-        changed(lambda: source)
 
 
 @pytest.mark.parametrize("file", ["record.json", "predictions.json", "weights.safetensors"])
@@ -188,3 +188,37 @@ def test_a_rerun_rewrites_nothing_unless_a_result_is_missing_or_altered(project)
         assert table.read_text() == written[1]
     project.run(notes="Mind this.")
     assert "Mind this." in table.read_text()
+
+
+def test_no_trial_is_named_after_code_that_is_not_running(project, monkeypatch):
+    keys = {"aggregators": ["my_pool"], "plugins": project.plugin("import eager_helper\n" + MY_POOL)}
+    project.plugin("size = 4\n", "eager_helper.py")
+    before, source = hashes(project, **keys), (project.folder / "my_pool.py").read_text()
+    with monkeypatch.context() as patch:  # an edit between the plugin's import and the plan
+        patch.setattr("milbench.experiment.notes.caveats", lambda _: [] * len(project.plugin(source + "x = 1")))
+        assert hashes(project, **keys) == before
+    time.sleep(0.02)  # file times are coarse
+    project.plugin("size = 5\n", "eager_helper.py")
+    with pytest.raises(InputError, match="eager_helper.py was edited after this Python process loaded it"):
+        hashes(project, **keys)
+
+
+def test_the_hash_covers_a_wrapped_aggregator_and_a_file_that_a_setting_names(project):
+    wrapping = "import milbench\n" + MY_POOL.replace("width: int", 'start: str = "", width: int').replace(
+        "self.embed =", 'self.inner = milbench.create("mean", in_dim=in_dim, task=task)\n        self.embed ='
+    )
+    (start := project.folder / "start.bin").write_text("first")
+    keys = {"aggregators": [{"name": "my_pool", "start": str(start)}], "plugins": project.plugin(wrapping)}
+    record = project.run(**keys).finished[0][1]
+    assert own_code(Registry().get("mean")) in record["identity"]["inputs"]
+    start.write_text("other")
+    assert record["hash"] not in hashes(project, **keys).values()
+
+
+def test_settings_that_are_not_json_values_are_restored(project):
+    odd = 'import enum, math\nKind = enum.Enum("Kind", {"A": "a", "B": "b"})\n' + MY_POOL.replace(
+        "width: int", "cap: float = math.inf, kind: Kind = Kind.A, squash=lambda x: x, width: int"
+    ).replace("self.embed =", "self.given = cap, kind.name\n        self.embed =")
+    project.run(aggregators=[{"name": "my_pool", "kind": "b"}], plugins=project.plugin(odd))
+    assert milbench.load(project.out, "my_pool")[0].module.given == (float("inf"), "B")
+    assert "0x" not in json.dumps([record["identity"]["settings"] for record in project.records().values()])

@@ -12,7 +12,12 @@ from tests.project import ABMIL, SURVIVAL
 def summary(name, aucs, unfinished=()):
     rows = [
         {"features": "f", "aggregator": method, "auc_mean": auc, "auc_sd": 0.01, "auc_trials": 5, "undertrained": False}
-        | {"finished": 5 - (method in unfinished), "planned": 5, "ranked": [] if method in unfinished else ["auc"]}
+        | {
+            "finished": 5 - (method in unfinished),
+            "planned": 5,
+            "run": {"auc": 5},
+            "ranked": [] if method in unfinished else ["auc"],
+        }
         for method, auc in aucs.items()
     ]
     return {"name": name, "task": "classification", "notes": [], "quoted": [], "rows": rows}
@@ -24,9 +29,19 @@ def test_ranks_are_among_the_methods_complete_in_every_run_and_share_ties(tmp_pa
     table = SideBySide([first, second], tmp_path)
     assert table.mean_ranks == {("f", "a"): 1.75, ("f", "b"): 2.25, ("f", "c"): 2}
     lines = table.files()["cohorts.md"].splitlines()
-    assert lines[4] == "| f | c | 0.700 ± 0.010 | **0.700 ± 0.010** | 2.00 |"
-    assert lines[5] == "| f | only here | **0.990 ± 0.010** | not run | not ranked |"
-    assert "0.990 ± 0.010 (incomplete: 4 of 5 trials) | not ranked" in lines[6]
+    aucs = [[cell.strip() for cell in line.split("|")[3:-1:2]] for line in lines[2:7]]
+    assert aucs[2] == ["0.700 ± 0.010", "**0.700 ± 0.010**", "2.00"]
+    assert aucs[3] == ["**0.990 ± 0.010**", "not run", "not ranked"]
+    assert aucs[4][1:] == ["0.990 ± 0.010 (incomplete: 4 of 5 trials)", "not ranked"]
+
+
+def test_undefined_scores_and_a_wholly_failed_run_stay_visible(tmp_path):
+    thin, failed = summary("thin", {"a": 0.9}), summary("failed", {"a": 0.9})
+    thin["rows"][0]["auc_trials"] = 3
+    failed["rows"] = [{"features": "f", "aggregator": "a", "finished": 0, "planned": 5, "run": {}, "ranked": []}]
+    text = SideBySide([thin, failed], tmp_path).files()["cohorts.md"]
+    assert "0.900 ± 0.010 (3 of 5)" in text
+    assert "missing (incomplete: 0 of 5 trials)" in text
 
 
 def test_folders_and_the_store_alone_give_the_same_table(project):

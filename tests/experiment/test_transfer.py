@@ -185,3 +185,10 @@ def test_an_external_cohort_with_a_known_patient_bag_or_unknown_class_is_refused
 def test_an_external_cohort_of_another_width_is_refused(project):
     with pytest.raises(InputError, match="width 9, but the models are trained on features of width 8"):
         milbench.check(project.write(external={"elsewhere": other_cohort(project, width=9)}))
+
+
+def test_an_external_cohorts_time_unit_changes_no_score(project):
+    keys = SURVIVAL | {"external": {"elsewhere": other_cohort(project) | SURVIVAL["data"]}}
+    in_months = project.run(**keys).table
+    change_other(project, lambda table: table.assign(months=table.months * 32))
+    pd.testing.assert_frame_equal(project.run(**keys).table, in_months)

@@ -29,7 +29,7 @@ sys.exit(not results.complete)
 """
 
 
-@pytest.mark.parametrize(("step", "card", "trials"), [(0.1, 80, 8), (10, 80, 4), (3, 11, 2), (9, 11, 1), (99, 11, 1)])
+@pytest.mark.parametrize(("step", "card", "trials"), [(0.1, 80, 8), (5, 80, 4), (1.5, 11, 2), (9, 11, 1), (99, 11, 1)])
 def test_trials_are_packed_by_their_memory(step, card, trials):
     assert sharing_for(step * GIB, card * GIB) == trials
 

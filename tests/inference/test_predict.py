@@ -232,3 +232,32 @@ def test_a_few_shot_run_gives_its_adapted_models_and_the_targets_slides(project)
     with h5py.File(other / "features" / f"{stored.id.iloc[0]}.h5") as file:
         assert drawn[["x", "y"]].to_numpy().tolist() == file["coords"][:].tolist()
     assert set(drawn.fold) == {1}
+
+
+def test_a_slide_that_the_run_left_out_still_has_its_patient(project):
+    table = project.labels()
+    extra = table[table.slide_id.str.endswith("_1")].iloc[0]
+    project.save_labels(table.assign(label=table.label.mask(table.slide_id == extra.slide_id)))
+    project.run(data={"allow_missing": 1})
+    np.save(project.folder / "features/stranger.npy", np.ones((5, 8), np.float32))
+    scored = milbench.predict(project.out, "abmil", project.folder / "features").set_index("id")
+    assert scored.loc[extra.slide_id, ["patient", "seen"]].tolist() == [extra.patient, "patient"]
+    assert scored.seen["stranger"] == "unknown"
+
+
+def test_slides_that_chose_the_epoch_count_as_seen(project):
+    project.run(selection="best_test_score")
+    assert set(milbench.predict(project.out, "abmil", project.folder / "features", fold=0).seen) == {"features"}
+
+
+def test_every_file_is_scored_where_ids_name_subfolders(project):
+    table = project.labels()
+    names = [f"{'AB'[n % 2]}/{n // 2}" for n in range(len(table))]
+    for old, new in zip(table.slide_id, names, strict=True):
+        (project.folder / "features" / new).parent.mkdir(exist_ok=True)
+        (project.folder / f"features/{old}.h5").rename(project.folder / f"features/{new}.h5")
+    project.save_labels(table.assign(slide_id=names))
+    project.run()
+    (project.folder / "features/C").mkdir()
+    np.save(project.folder / "features/C/0.npy", np.ones((5, 8), np.float32))
+    assert len(milbench.predict(project.out, "abmil", project.folder / "features")) == len(table) + 1

@@ -66,3 +66,15 @@ def test_perfect_scores_are_uncertain_and_do_not_differ():
 
 def test_holm():
     assert holm(np.array([0.04, 0.01, 0.03, 0.9])) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+
+
+def test_a_class_with_one_patient_a_fold_cannot_be_resampled():
+    assert PatientDraws([part([f"{fold}{n}" for n in range(21)], [1] + [0] * 20) for fold in "abcde"], 5).freedom == 0
+
+
+def test_a_difference_that_no_resample_moves_gets_the_sign_test():
+    scores = np.array([1.0, 20 / 23])[:, None, None, None]
+    patients = PatientDraws([part(range(23), [1] * 3 + [0] * 20)], 5)
+    found = Estimates(scores, scores[..., None].repeat(5, -1), patients).differences()
+    assert found.p[0, 1] == 0.25
+    assert found.margin[0, 1] > found.value[0, 1]

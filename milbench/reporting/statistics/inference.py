@@ -67,7 +67,10 @@ class Estimates:
         error, freedom = self._uncertainty(lambda c: np.diag(c)[:, None] + np.diag(c) - 2 * c)
         value = self.means[:, None] - self.means
         p = 2 * stdtr(freedom, -np.abs(value) / np.maximum(error, ROUNDING))
-        return Differences(value, stdtrit(freedom, 1 - ALPHA / 2) * error, p)
+        # A difference that no resample moves gets the sign test, and the binomial bound, of the rarest class.
+        rigid, rarest = (error <= ROUNDING) & (np.abs(value) > ROUNDING), self.patients.rarest
+        margin = np.where(rigid, 1 - (ALPHA / 2) ** (1 / rarest), stdtrit(freedom, 1 - ALPHA / 2) * error)
+        return Differences(value, margin, np.where(rigid, np.maximum(p, 2 * 0.5**rarest), p))
 
     def _uncertainty(self, variance_of: Callable[[Array], Array]) -> tuple[Array, Array]:
         """The standard error, and its degrees of freedom."""

@@ -24,8 +24,10 @@ class PatientDraws:
             by_label[label].append(len(members))
         self.rarest = min(map(sum, by_label.values()))
         # Satterthwaite's rule, with each class adding variance in inverse proportion to its size.
-        shares = [(1 / sum(sizes), sum(sizes) - len(sizes)) for sizes in by_label.values() if max(sizes) > 1]
-        self.freedom = sum(v for v, _ in shares) ** 2 / sum(v * v / df for v, df in shares) if shares else 0.0
+        shares = [(1 / sum(sizes), sum(sizes) - len(sizes)) for sizes in by_label.values()]
+        # A class with a lone patient in each stratum never varies in a draw, so most of the variance would go unseen.
+        varies = all(df for _, df in shares)
+        self.freedom = sum(v for v, _ in shares) ** 2 / sum(v * v / df for v, df in shares) if varies else 0.0
 
     def weights(self, part: Predictions) -> Array:
         """[samples, draws]. A patient's slides are drawn together."""
