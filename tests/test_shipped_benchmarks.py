@@ -1,4 +1,4 @@
-"""The benchmark files, alone and on the real tables in ../shared/data."""
+"""The benchmark files, alone and on the real tables where those are present."""
 
 import hashlib
 import re
@@ -17,7 +17,8 @@ from milbench.data.tables import read_table
 from milbench.errors import InputError, Problems
 from milbench.experiment import notes
 from milbench.experiment.benchmark_file import load_benchmark
-from tests.data.project import SHARED, needs_shared_data
+from tests.data.project import needs_real_data
+from tests.project import REAL_DATA, needs_real_data
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 # ablation.yaml is only a part, which others extend.
@@ -44,13 +45,13 @@ def test_each_cohort_has_the_papers_methods_and_says_how_to_get_its_data(tmp_pat
     assert len(caught.value.problems) == 1
 
 
-@needs_shared_data
+@needs_real_data
 @pytest.mark.parametrize("name", COHORTS)
 def test_the_sources_checksums_are_those_of_the_real_files(name):
     source = read_source(load_benchmark(BENCHMARKS / f"{name}.yaml").data.source)
     for path, table in source.tables.items():
-        assert hashlib.sha256((SHARED / path).read_bytes()).hexdigest() == table.sha256
-    if source.features and (folder := SHARED / source.features.folder).is_dir():
+        assert hashlib.sha256((REAL_DATA / path).read_bytes()).hexdigest() == table.sha256
+    if source.features and (folder := REAL_DATA / source.features.folder).is_dir():
         files = sorted(folder.glob("*.pt"), key=lambda path: path.stem)
         joined = "".join(hashlib.sha256(path.read_bytes()).hexdigest() for path in files)
         assert (len(files), hashlib.sha256(joined.encode()).hexdigest()) == (
@@ -59,7 +60,7 @@ def test_the_sources_checksums_are_those_of_the_real_files(name):
         )
 
 
-@needs_shared_data
+@needs_real_data
 @pytest.mark.parametrize(
     ("name", "summary"),
     [
@@ -70,39 +71,39 @@ def test_the_sources_checksums_are_those_of_the_real_files(name):
 )
 def test_the_cohorts_with_public_features(name, summary):
     for file in (f"{name}.yaml", f"published/{name}.yaml"):
-        assert summary in notes.summary(milbench.check(BENCHMARKS / file, data=SHARED))[0]
+        assert summary in notes.summary(milbench.check(BENCHMARKS / file, data=REAL_DATA))[0]
 
 
-@needs_shared_data
+@needs_real_data
 def test_the_papers_lung_splits_and_patient_column_are_refused():
     with pytest.raises(InputError, match="The splits leak") as caught:
         overrides = {"splits.files": "tcga_nsclc/splits", "data.patient": "case_id"}
-        milbench.check(BENCHMARKS / "nsclc.yaml", data=SHARED, overrides=overrides)
+        milbench.check(BENCHMARKS / "nsclc.yaml", data=REAL_DATA, overrides=overrides)
     column, leak = caught.value.problems
     assert "contradicts the TCGA barcodes" in column
     exposed = re.findall(r"(\d+) of the \d+ test slides have their patient in the training part", leak)
     assert len(exposed) == 5 and all(24 <= int(number) <= 28 for number in exposed)
 
 
-@needs_shared_data
+@needs_real_data
 @pytest.mark.parametrize(
     ("name", "folds", "unassigned"), [("camelyon16", 5, 0), ("panda", 1, 878), ("brca", 5, 0), ("crc", 5, 0)]
 )
 def test_the_other_cohorts_with_simulated_features(tmp_path, name, folds, unassigned):
     file = BENCHMARKS / "published" / f"{name}.yaml"
-    table = read_table(load_benchmark(file, SHARED).data.path(load_benchmark(file).data.labels[0]))
+    table = read_table(load_benchmark(file, REAL_DATA).data.path(load_benchmark(file).data.labels[0]))
     for number, cell in enumerate(table.column("slide_id")):
         np.save(tmp_path / f"{cell.text}.npy", np.full((2, 8), number, np.float32))
-    study = milbench.check(file, data=SHARED, overrides={"data.features": str(tmp_path)})
+    study = milbench.check(file, data=REAL_DATA, overrides={"data.features": str(tmp_path)})
     assert (len(study.splits.folds), study.splits.unassigned, len(study.methods)) == (folds, unassigned, 11)
 
 
-@needs_shared_data
+@needs_real_data
 def test_the_loader_gives_hipts_published_kidney_figure():
     from sklearn.metrics import roc_auc_score
     from sklearn.neighbors import KNeighborsClassifier
 
-    data, problems = DataSpec(root=SHARED / "tcga_rcc", features="features/hipt", labels="labels.csv"), Problems()
+    data, problems = DataSpec(root=REAL_DATA / "tcga_rcc", features="features/hipt", labels="labels.csv"), Problems()
     cohort = load_cohort(data, "classification", problems)
     folds = make_splits(cohort, data, SplitSpec(files="splits", leaks="keep"), True, problems).folds
     means = np.array([read_slide(cohort.encoders["hipt"][s.id].files).features.mean(0, "f4") for s in cohort.samples])

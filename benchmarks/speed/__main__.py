@@ -12,7 +12,7 @@ from benchmarks.speed.common import Options
 from milbench.experiment.hardware import usable_cores
 from milbench.training.runtime import has_bfloat16
 
-SUITES = ("step", "run", "overheads", "memory", "precision")
+SUITES = ("step", "run", "overheads", "many_trials", "memory", "precision")
 
 
 def hardware(options: Options) -> str:

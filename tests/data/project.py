@@ -1,7 +1,6 @@
 """A small, sound, simulated project, which tests then spoil."""
 
 from itertools import zip_longest
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -11,8 +10,6 @@ import yaml
 import milbench
 from milbench.errors import InputError
 
-SHARED = Path(__file__).parents[3] / "shared" / "data"
-needs_shared_data = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data is absent")
 SURVIVAL = {"task": "survival", "data.time": "months", "data.event": "dead", "data.classes": None}
 
 

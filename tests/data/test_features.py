@@ -10,7 +10,8 @@ from milbench.data import limits
 from milbench.data.feature_folder import FeatureFolder
 from milbench.data.feature_readers import Geometry, read_slide
 from milbench.errors import InputError
-from tests.data.project import SHARED, bag, needs_shared_data, write_h5
+from tests.data.project import bag, write_h5
+from tests.project import REAL_DATA, needs_real_data
 
 BAG = bag()
 COORDS = np.array([[0, 0], [256, 0], [0, 256]])
@@ -208,9 +209,9 @@ def test_subfolders_tell_equal_names_apart(tmp_path):
     np.testing.assert_array_equal(read(tmp_path, "b/x.h5").features, bag(1))
 
 
-@needs_shared_data
+@needs_real_data
 def test_clams_own_files():
-    samples = SHARED / "samples" / "clam"
+    samples = REAL_DATA / "samples" / "clam"
     for name, patches in {"C3L-01663-21": 294, "C3L-03262-22": 195}.items():
         stored, tensor = read(samples / "h5_files", name), read(samples / "pt_files", name)
         assert stored.features.shape == (patches, 1024)
