@@ -17,7 +17,6 @@ from milbench.data.tables import read_table
 from milbench.errors import InputError, Problems
 from milbench.experiment import notes
 from milbench.experiment.benchmark_file import load_benchmark
-from tests.data.project import needs_real_data
 from tests.project import REAL_DATA, needs_real_data
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"

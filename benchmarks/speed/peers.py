@@ -16,8 +16,17 @@ def _embedding(dropout: float = 0.0) -> nn.Module:
     return plain.mlp(WIDTH, 512).append(nn.Dropout(dropout))
 
 
+class _InstanceLoss(nn.Module):
+    """torchmil 1.0.2's SVM loss raises once training has widened the margins, and its other loss at once."""
+
+    def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return nn.functional.cross_entropy(logits, targets.flatten().long())
+
+
 def _clam(shape: tuple[int]) -> Any:
-    return models.CLAM_SB(shape, att_dim=256, k_sample=8, gated=True, feat_ext=_embedding(0.25))
+    model = models.CLAM_SB(shape, att_dim=256, k_sample=8, gated=True, feat_ext=_embedding(0.25))
+    model.inst_loss_fn = _InstanceLoss()
+    return model
 
 
 TORCHMIL: dict[str, Callable[[tuple[int]], Any]] = {
