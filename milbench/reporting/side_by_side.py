@@ -11,7 +11,7 @@ import pandas as pd
 
 from milbench.errors import InputError, some
 from milbench.reporting import escaping
-from milbench.reporting.comparison import DIGITS, column_title
+from milbench.reporting.comparison import DIGITS, UNDERTRAINED, column_title
 from milbench.reporting.results import Results
 from milbench.reporting.tables import mean_and_sd
 from milbench.reporting.write import as_csv
@@ -109,10 +109,14 @@ class SideBySide:
 
     @property
     def notes(self) -> list[str]:
+        shared = [note for note in self.runs[0]["notes"] if all(note in run["notes"] for run in self.runs)]
+        undertrained = any(row.get("undertrained") for run in self.runs for row in run["rows"])
         return [
             "Mean ± SD over each run's trials; the best mean is in bold, and no difference is tested here.",
-            "The mean rank is by AUC, kappa or c-index, among the methods that are complete in every run of a block.",
-            *(f"{run['name']}: {note}" for run in self.runs for note in run["notes"]),
+            "The mean rank is by AUC, kappa or Harrell's c-index, among the methods complete in all of a block's runs.",
+            *[f"{UNDERTRAINED} Possibly undertrained: in most trials the best epoch was the last."] * undertrained,
+            *shared,
+            *(f"{run['name']}: {note}" for run in self.runs for note in run["notes"] if note not in shared),
             *sorted(
                 {f"Quoted figures are from {figure['source']}, not measured here." for figure in self._quoted.values()}
             ),
@@ -129,7 +133,9 @@ class SideBySide:
 
     def grid(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
         """The header, then the rows. `bold` is a %-format."""
-        titles = [escape(f"{run['name']}: {column_title(column)}") for run, column in self._columns]
+        titles = [
+            escape(f"{run['name']}: {column_title(column).removesuffix(' (Harrell)')}") for run, column in self._columns
+        ]
         lines = [["Features", "Aggregator", *titles, "Mean rank"]]
         for key, found in self._rows.items():
             cells = []
@@ -153,7 +159,7 @@ class SideBySide:
             rf"\resizebox{{\linewidth}}{{!}}{{\begin{{tabular}}{{ll{'c' * (len(header) - 2)}}}\toprule",
             " & ".join(header) + r" \\ \midrule",
             *(" & ".join(cells) + r" \\" for cells in rows),
-            r"\bottomrule\end{tabular}}\par\smallskip\raggedright\footnotesize",
+            r"\bottomrule\end{tabular}}\par\smallskip\raggedright\scriptsize",
             *map(escaping.latex, self.notes),
             r"\end{table}",
         ]
@@ -173,4 +179,4 @@ def _cell(row: dict[str, Any] | None, column: str) -> str:
         return f"{text} (incomplete: {row['finished']} of {row['planned']} trials)"
     defined, run = row.get(f"{column}_trials", 0), row["run"].get(column, 0)
     partial = f" ({defined} of {run})" if 0 < defined < run else ""
-    return text + partial + " (possibly undertrained)" * row["undertrained"]
+    return text + partial + f" {UNDERTRAINED}" * row["undertrained"]
