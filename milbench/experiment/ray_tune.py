@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import socket
 import sys
 import time
 import warnings
@@ -108,11 +109,21 @@ def cluster(address: str) -> Iterator[None]:
         except Exception as error:
             raise InputError(f"No Ray cluster can be joined at {address}: {str(error).partition(chr(10))[0]}") from None
 
-    if "://" in address:
-        raise InputError(f"--address takes host:port or auto, on a node of the cluster, not {address}.")
-    patience = {"RAY_NUM_REDIS_GET_RETRIES": "3", "RAY_gcs_rpc_server_connect_timeout_s": "3"}
-    with _environment(**patience), scratch_folder() as folder, _session(start, folder):
+    if address != "auto":
+        _require_listener(address)
+    with _environment(), scratch_folder() as folder, _session(start, folder):
         yield
+
+
+def _require_listener(address: str) -> None:
+    """Ray would go on trying for minutes."""
+    host, _, port = address.rpartition(":")
+    if "/" in host or not host or not port.isdecimal() or int(port) > 65535:
+        raise InputError(f"--address takes host:port or auto, on a node of the cluster, not {address}.")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except OSError as error:
+        raise InputError(f"No Ray cluster answers at {address}: {error}.") from None
 
 
 class RayTune:

@@ -80,6 +80,7 @@ def test_a_failing_trial_fails_alone_with_its_cause_and_log(project):
         (["--set", "epochs"], "--set takes key=value"),
         (["--only", "ptcmil"], "no aggregator 'ptcmil'"),
         (["--no-ray", "--address", "auto"], "cannot go with --no-ray"),
+        (["--address", "ray://head:10001"], "--address takes host:port or auto"),
         (["--tracking-uri", "nonsense://x"], "MLflow cannot use"),
     ],
 )

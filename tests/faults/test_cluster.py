@@ -1,10 +1,12 @@
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
+import pytest
 
 import milbench
 from tests.faults.harness import LOOPBACK_UP, SEALED, Puppets, needs_namespaces, wait_until
@@ -60,3 +62,10 @@ def test_a_cluster_refuses_what_it_cannot_do_and_survives_the_loss_of_a_node(pro
     assert moves == [("0", "second"), ("1", "second"), ("2", "second"), ("2", "head"), ("3", "head")]
     assert not list(project.out.glob("milbench-*"))
     pd.testing.assert_frame_equal(milbench.report(project.out).predictions, puppets.undisturbed(), check_exact=True)
+
+
+def test_an_address_where_nothing_listens_is_refused_at_once(project):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(milbench.InputError, match="No Ray cluster answers at 127.0.0.1"):
+            milbench.run(project.write(), out=project.out, address=f"127.0.0.1:{unused.getsockname()[1]}")
