@@ -97,6 +97,6 @@ def _summarise(frame: pd.DataFrame, run: RunFolder, bags: int) -> None:
     trained = " trained on simulated data" * run.manifest["simulated"]
     skipped = f" Skipped {count(bags - len(frame), unit)}." * (bags > len(frame))
     say(f"Scored {count(len(frame), unit)} with {count(frame.models[0], 'model')}{trained}.{skipped}")
-    if len(seen := frame.id[frame.seen != "no"]):
+    if len(seen := frame.id[frame.seen_by > 0]):
         by_id = " If other people share the run's ids, add --own-ids." * bool((frame.seen == "patient").any())
         warn(f"Training met {count(len(seen), unit)}, so their scores are no fair test: {some(seen, 3)}.{by_id}")

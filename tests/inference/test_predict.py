@@ -245,6 +245,14 @@ def test_a_slide_that_the_run_left_out_still_has_its_patient(project):
     assert scored.seen["stranger"] == "unknown"
 
 
+def test_a_slide_of_an_unknown_patient_is_not_said_to_be_met(project, tmp_path, capsys):
+    project.run()
+    (tmp_path / "new").mkdir()
+    np.save(tmp_path / "new/stranger.npy", np.ones((5, 8), np.float32))
+    assert milbench.predict(project.out, "abmil", tmp_path / "new").seen.tolist() == ["unknown"]
+    assert "Training met" not in capsys.readouterr().err
+
+
 def test_slides_that_chose_the_epoch_count_as_seen(project):
     project.run(selection="best_test_score")
     assert set(milbench.predict(project.out, "abmil", project.folder / "features", fold=0).seen) == {"features"}
