@@ -55,5 +55,9 @@ def some(items: Iterable[object], limit: int = 5) -> str:
     return ", ".join(listed[:limit]) + rest
 
 
+def first_line(error: BaseException) -> str:
+    return str(error).partition("\n")[0]
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -50,6 +50,10 @@ class Aggregator(nn.Module):
         """A frozen first stage. If there is one, the trainer runs it once per bag and trains `classify`."""
         return None
 
+    @classmethod
+    def has_frozen_stage(cls) -> bool:
+        return cls.encode is not Aggregator.encode
+
     def classify(self, encoded: Tensor) -> Output:
         """The rest of `forward`: after `encode` or, without that, after `Output.embedding`."""
         return Output(self._linear_classifier()(encoded))

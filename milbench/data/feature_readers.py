@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from milbench.data.arrays import h5_array, h5_dataset, numpy_array, open_h5, torch_array, torch_contents
 from milbench.data.feature_folder import SlideFiles
 from milbench.data.file_faults import FileFault
-from milbench.errors import some
+from milbench.errors import first_line, some
 
 OLD_STAMP_STEP, OLD_STAMP_TILE = 224, 256.0  # STAMP's early files, without attributes, count 224 to a tile of 256 um
 FEATURE_KEYS = ("features", "feats", "patch_embeddings")
@@ -51,7 +51,7 @@ def read_slide(files: SlideFiles) -> Slide:
     except FileFault:
         raise
     except Exception as error:  # each library has many ways to fail on a damaged file
-        cause = str(error).partition("\n")[0][:120] or type(error).__name__
+        cause = first_line(error)[:120] or type(error).__name__
         raise FileFault(path, "is truncated or unreadable", f" ({cause})") from error
     return slide
 

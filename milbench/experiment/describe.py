@@ -21,7 +21,6 @@ def describe(study: Study, trials: list[Trial], caveats: list[str], out: Path, t
         for number, parts in folds.items():
             shots = {i for t in trials if t.cohort == TARGET and str(t.parts.number) == number for i in t.parts.train}
             parts.update(train=sorted(shots), val=[])
-    cohorts = [study.cohort, scored.cohort, *study.externals.values()]
     used = next(iter(scored.cohort.encoders.values()))
     return Manifest(
         name=benchmark.name,
@@ -29,7 +28,7 @@ def describe(study: Study, trials: list[Trial], caveats: list[str], out: Path, t
         task=scored.spec.task,
         classes=[] if scored.cohort.task.time_to_event else list(scored.cohort.task.label_names()),
         unit=scored.cohort.unit,
-        simulated=any(cohort.simulated for cohort in cohorts),
+        simulated=study.simulated,
         slides=slides,
         patients=patients,
         selection="last_epoch" if study.target else benchmark.selection,

@@ -25,7 +25,11 @@ def usable_cores() -> int:
 def local_hardware(compute: Compute) -> Hardware:
     if compute.threads > usable_cores():
         raise InputError(f"compute.threads is {compute.threads}, but only {usable_cores()} cores are available.")
-    if compute.device == "cuda" and not torch.cuda.is_available():
-        raise InputError("compute.device is cuda, but torch sees no GPU.")
-    device = "cuda" if compute.device != "cpu" and torch.cuda.is_available() else "cpu"
+    device = local_device(compute.device)
     return Hardware(device, has_bfloat16(device))
+
+
+def local_device(asked: str) -> str:
+    if asked == "cuda" and not torch.cuda.is_available():
+        raise InputError("The device is cuda, but torch sees no GPU.")
+    return "cuda" if asked != "cpu" and torch.cuda.is_available() else "cpu"

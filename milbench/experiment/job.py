@@ -12,6 +12,7 @@ import torch
 from milbench.core import Aggregator
 from milbench.data.cohort import Cohort
 from milbench.data.store import FeatureStore
+from milbench.errors import first_line
 from milbench.experiment.plan import Trial
 from milbench.files import write_text
 from milbench.registry import Registry
@@ -67,7 +68,7 @@ def attempt(run: Callable[[Job, Trial, OnEpoch], None], job: Job, trial: Trial, 
     try:
         run(job, trial, on_epoch)
     except (Exception, SystemExit) as error:
-        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+        cause = f"{type(error).__name__}: {first_line(error)}"
         return log_failure(job.out, trial, cause, traceback.format_exc(), isinstance(error, torch.OutOfMemoryError))
     log_path(job.out, trial).unlink(missing_ok=True)
     return None

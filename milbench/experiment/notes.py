@@ -113,9 +113,8 @@ def _selection(study: Study) -> list[str]:
 
 def caveats(study: Study) -> list[str]:
     """What the user should hear before training, too."""
-    benchmark, cohorts = study.benchmark, [study.cohort, study.scored.cohort, *study.externals.values()]
-    simulated = any(cohort.simulated for cohort in cohorts)
-    lines = ["The data are simulated: these scores say nothing about real slides."] if simulated else []
+    benchmark = study.benchmark
+    lines = ["The data are simulated: these scores say nothing about real slides."] if study.simulated else []
     lines += [f"Source: {line}" for line in _fold_caveats(study.source)] if study.target else []
     lines += _fold_caveats(study.scored)
     for name, cohort in study.externals.items():

@@ -21,13 +21,10 @@ def trials_per_card(job: Job, trial: Trial) -> int:
     data, parts = TrialData(job, trial), trial.parts
     sizes = data.cohort.bag_sizes(data.encoder)
     bags, outcomes = data.part([max(parts.train + parts.val + parts.test, key=sizes.__getitem__)])
-    try:
-        model, task = fresh_model(job.aggregator_class(trial), trial, data)
-        stepper = Stepper(Feed(model, bags, trial.recipe.precision), [task.target(outcomes[0])], trial.recipe)
-        model.train()
-        stepper.update([0], trial.recipe.lr)
-    except Exception:  # the trial itself will meet the cause, and report it
-        return 1
+    model, task = fresh_model(job.aggregator_class(trial), trial, data)
+    stepper = Stepper(Feed(model, bags, trial.recipe.precision), [task.target(outcomes[0])], trial.recipe)
+    model.train()
+    stepper.update([0], trial.recipe.lr)
     return sharing_for(torch.cuda.max_memory_reserved(), torch.cuda.mem_get_info()[1])
 
 

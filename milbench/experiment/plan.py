@@ -196,8 +196,7 @@ class _Planner:
 
     def _cost(self, method: Method, cohort: str, indices: list[int]) -> float:
         sizes = self.sizes(cohort, method.encoder)
-        frozen = method.variant.cls.encode is not Aggregator.encode
-        patches = 0 if frozen else sum(sizes[index] for index in indices)
+        patches = 0 if method.variant.cls.has_frozen_stage() else sum(sizes[index] for index in indices)
         return max(method.parameters, 100_000) * (patches + STEP_OVERHEAD * len(indices))
 
 

@@ -18,7 +18,7 @@ from unittest.mock import patch
 import torch
 
 from milbench.console import say
-from milbench.errors import InputError, count
+from milbench.errors import InputError, count, first_line
 from milbench.experiment import worker
 from milbench.experiment.benchmark import Compute
 from milbench.experiment.hardware import Hardware, local_hardware, usable_cores
@@ -107,7 +107,7 @@ def cluster(address: str) -> Iterator[None]:
         try:
             ray.init(address=address, runtime_env={"env_vars": WORKER_ENVIRONMENT}, **QUIET)
         except Exception as error:
-            raise InputError(f"No Ray cluster can be joined at {address}: {str(error).partition(chr(10))[0]}") from None
+            raise InputError(f"No Ray cluster can be joined at {address}: {first_line(error)}") from None
 
     if address != "auto":
         _require_listener(address)

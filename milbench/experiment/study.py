@@ -46,6 +46,10 @@ class Study:
         """The cohort that the table is about."""
         return self.target or self.source
 
+    @property
+    def simulated(self) -> bool:
+        return any(cohort.simulated for cohort in (self.cohort, self.scored.cohort, *self.externals.values()))
+
 
 def check_benchmark(benchmark: Benchmark, only: Sequence[str] = (), on_read: OnRead | None = None) -> Study:
     """Raises one InputError with every problem that can be found."""

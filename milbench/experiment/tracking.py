@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from milbench.console import warn
-from milbench.errors import InputError, suggest
+from milbench.errors import InputError, first_line, suggest
 from milbench.experiment.manifest import Manifest, Planned
 from milbench.experiment.records import Records
 
@@ -60,7 +60,7 @@ def _search(client: Any, experiments: list[str], condition: str) -> Iterator[Any
 
 
 def _describe(uri: str, error: Exception) -> str:
-    return f"{without_credentials(uri)}: {without_credentials(str(error).partition(chr(10))[0])[:200]}"
+    return f"{without_credentials(uri)}: {without_credentials(first_line(error))[:200]}"
 
 
 def stored_summaries(uri: str, names: Sequence[str]) -> list[str]:

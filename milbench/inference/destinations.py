@@ -8,7 +8,7 @@ from milbench.errors import InputError, some
 from milbench.experiment.manifest import MANIFEST
 from milbench.reporting.write import RESULT_FILES
 
-RUN_ENTRIES = {*RESULT_FILES, MANIFEST, "trials", "checkpoints", "figures"}
+RUN_ENTRIES = {*RESULT_FILES, MANIFEST, "trials", "checkpoints"}
 
 
 def destination(given: str | Path | None, suffixes: Sequence[str], inputs: Sequence[Path | None]) -> Path | None:

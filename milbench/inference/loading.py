@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import torch
-
 from milbench.console import warn
 from milbench.core import Aggregator
 from milbench.errors import InputError, count, some
 from milbench.experiment.cells import Cell
+from milbench.experiment.hardware import local_device
 from milbench.experiment.records import Record
 from milbench.experiment.trained import restore, whole_record
 from milbench.inference.models import Ensemble, Model
 from milbench.inference.run_folder import RunFolder
 from milbench.registry import Registry
-from milbench.registry.fingerprint import fingerprint
+from milbench.registry.fingerprint import own_code
 from milbench.registry.lookup import installed
 
 
@@ -37,9 +36,7 @@ def load_models(run: RunFolder, cells: Sequence[Cell], plugins: Sequence[str | P
 def _usable(device: str) -> str:
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"The device is auto, cpu or cuda, not '{device}'.")
-    if device == "cuda" and not torch.cuda.is_available():
-        raise InputError("The device is cuda, but torch sees no GPU.")
-    return "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
+    return local_device(device)
 
 
 def _aggregator_class(run: RunFolder, record: Record, plugins: Sequence[str | Path]) -> type[Aggregator]:
@@ -51,6 +48,6 @@ def _aggregator_class(run: RunFolder, record: Record, plugins: Sequence[str | Pa
         cls = Registry([Path(path).expanduser() for path in plugins] or stated).get(name)
     except InputError as error:
         raise InputError(str(error) + " Name the file that defines it with --plugin." * (not is_installed)) from None
-    if fingerprint(cls)["aggregator"] != record["identity"]["code"]["aggregator"]:
+    if own_code(cls) != record["identity"]["code"]["aggregator"]:
         warn(f"The code of {name} has changed since it was trained, so its answers may differ from the run's.")
     return cls

@@ -17,6 +17,7 @@ METRIC_NAMES = {
     "c_index_uno": "C-index (Uno)",
 }
 UNDERTRAINED, LIKE_BEST = "†", "≈"
+UNDERTRAINED_NOTE = f"{UNDERTRAINED} Possibly undertrained: in most trials the best epoch was the last."
 
 
 @dataclass

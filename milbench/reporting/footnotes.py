@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from milbench.errors import count, some
 from milbench.experiment.manifest import Manifest
-from milbench.reporting.comparison import LIKE_BEST, UNDERTRAINED, Row
+from milbench.reporting.comparison import LIKE_BEST, UNDERTRAINED_NOTE, Row
 from milbench.reporting.ranking import reference_of
 from milbench.reporting.statistics.inference import FEWEST_REPEATS
 from milbench.reporting.trials import Blocks, parts_of
@@ -32,10 +32,7 @@ def footnotes(manifest: Manifest, rows: Sequence[Row], blocks: Blocks) -> list[s
             f"Quoted figures are from {some(sources)}. They were not run here, and are neither ranked nor tested.",
             bool(sources),
         ),
-        (
-            f"{UNDERTRAINED} Possibly undertrained: in most trials the best epoch was the last.",
-            any(row.undertrained for row in rows),
-        ),
+        (UNDERTRAINED_NOTE, any(row.undertrained for row in rows)),
         (
             "Where a score is undefined in some trials, its cell says how many trials it averages.",
             any(score.defined < score.trials for score in scores),

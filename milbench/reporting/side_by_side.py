@@ -11,9 +11,9 @@ import pandas as pd
 
 from milbench.errors import InputError, some
 from milbench.reporting import escaping
-from milbench.reporting.comparison import DIGITS, UNDERTRAINED, column_title
+from milbench.reporting.comparison import DIGITS, UNDERTRAINED, UNDERTRAINED_NOTE, column_title
 from milbench.reporting.results import Results
-from milbench.reporting.tables import mean_and_sd
+from milbench.reporting.tables import markdown_table, mean_and_sd
 from milbench.reporting.write import as_csv
 
 # The first of each is ranked.
@@ -114,7 +114,7 @@ class SideBySide:
         return [
             "Mean ± SD over each run's trials; the best mean is in bold, and no difference is tested here.",
             "The mean rank is by AUC, kappa or Harrell's c-index, among the methods complete in all of a block's runs.",
-            *[f"{UNDERTRAINED} Possibly undertrained: in most trials the best epoch was the last."] * undertrained,
+            *[UNDERTRAINED_NOTE] * undertrained,
             *shared,
             *(f"{run['name']}: {note}" for run in self.runs for note in run["notes"] if note not in shared),
             *sorted(
@@ -150,8 +150,6 @@ class SideBySide:
         return lines
 
     def files(self) -> dict[str, str]:
-        header, *rows = self.grid(escaping.markdown, "**%s**")
-        markdown = [f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows)]
         header, *rows = self.grid(escaping.latex, r"\textbf{%s}")
         latex = [
             r"% Needs \usepackage{booktabs,graphicx}.",
@@ -164,7 +162,7 @@ class SideBySide:
             r"\end{table}",
         ]
         return {
-            "cohorts.md": "\n".join([*markdown, "", *(f"- {escaping.markdown(note)}" for note in self.notes), ""]),
+            "cohorts.md": markdown_table(self.grid(escaping.markdown, "**%s**"), self.notes),
             "cohorts.tex": "\n".join([*latex, ""]),
             "cohorts.csv": as_csv(self.table),
         }

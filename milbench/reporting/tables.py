@@ -49,11 +49,15 @@ def _grid(comparison: Comparison, escape: Callable[[str], str], bold: str) -> li
     ]
 
 
-def as_markdown(comparison: Comparison) -> str:
-    header, *rows = _grid(comparison, escaping.markdown, "**%s**")
+def markdown_table(grid: list[list[str]], notes: list[str]) -> str:
+    header, *rows = grid
     lines = [f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows)]
-    notes = [f"- {escaping.markdown(note)}" for note in comparison.notes]
-    return "\n".join([f"# {escaping.markdown(comparison.title)}", "", *lines, "", *notes, ""])
+    return "\n".join([*lines, "", *(f"- {escaping.markdown(note)}" for note in notes), ""])
+
+
+def as_markdown(comparison: Comparison) -> str:
+    table = markdown_table(_grid(comparison, escaping.markdown, "**%s**"), comparison.notes)
+    return f"# {escaping.markdown(comparison.title)}\n\n{table}"
 
 
 def _latex_header(comparison: Comparison) -> list[str]:

@@ -32,8 +32,7 @@ def ready_for_adaptation(model: Aggregator, task: Task, shots: BagDataset) -> Ag
     model.requires_grad_(False)
     for parameter in trainable:
         parameter.requires_grad_(True)
-    has_frozen_stage = type(model).encode is not Aggregator.encode
-    return Embedded(model) if not has_frozen_stage and _embedding_is_frozen(model, trainable, shots) else model
+    return Embedded(model) if not model.has_frozen_stage() and _embedding_is_frozen(model, trainable, shots) else model
 
 
 @torch.no_grad()
