@@ -1,6 +1,6 @@
 """What a reader must know about a study, in words: the summary before training and the notes under each table."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import median
 
@@ -78,9 +78,13 @@ def protocol(study: Study) -> list[str]:
     ]
     if fixed := {key: value for key, value in benchmark.train.items() if not grids.kind_of(value)}:
         lines.append(f"Every method's recipe is overridden with {grids.describe(fixed)}.")
-    for entry in {method.variant.entry.label: method.variant.entry for method in study.methods}.values():
+    entries = {method.variant.entry.label: method.variant.entry for method in study.methods}.values()
+    overridden = defaultdict(list)
+    for entry in entries:
         if fixed := {key: value for key, value in entry.train.items() if not grids.kind_of(value)}:
-            lines.append(f"The recipe of {entry.label} is overridden with {grids.describe(fixed)}.")
+            overridden[grids.describe(fixed)].append(entry.label)
+    lines += [f"For {', '.join(labels)}, the recipe is overridden with {how}." for how, labels in overridden.items()]
+    for entry in entries:
         if tuned := {
             key: value for key, value in stated(benchmark, entry).items() if grids.kind_of(value) == grids.TUNE
         }:
