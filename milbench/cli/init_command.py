@@ -10,8 +10,11 @@ import milbench
 
 
 def init(
-    features: Annotated[Path, Option(metavar="DIR", help="The folder of feature files.")],
-    labels: Annotated[Path, Option(metavar="FILE", help="The label table.")],
+    features: Annotated[Path | None, Option(metavar="DIR", help="The folder of feature files.")] = None,
+    labels: Annotated[Path | None, Option(metavar="FILE", help="The label table.")] = None,
+    from_: Annotated[
+        str | None, Option("--from", metavar="NAME", help="A shipped benchmark instead, such as demo or nsclc.")
+    ] = None,
     out: Annotated[Path, Option(metavar="FILE", help="The file to write; never overwritten.")] = Path("benchmark.yaml"),
     task: Annotated[str | None, Option(metavar="NAME", help="classification, grading or survival.")] = None,
     slide: Annotated[str | None, Option(metavar="COLUMN", help="Names the feature files.")] = None,
@@ -25,11 +28,12 @@ def init(
     censored: Annotated[str | None, Option(metavar="COLUMN", help="Holds 1 where no event was observed.")] = None,
     allow_missing: Annotated[int | None, Option(metavar="N", help="Rows that may lack features or a label.")] = None,
 ) -> None:
-    """Write a benchmark file for your features and labels, asking for what they do not show."""
+    """Write a benchmark file for your features and labels, or one that milbench ships."""
     milbench.init(
         features,
         labels,
         out,
+        from_=from_,
         task=task,
         slide=slide,
         patient=patient,

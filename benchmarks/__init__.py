@@ -1,0 +1,1 @@
+"""The benchmark files. An installed milbench has them as `milbench.shipped`."""
