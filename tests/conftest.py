@@ -3,7 +3,7 @@ import os
 import pytest
 import torch
 
-from milbench.experiment.tracking import OFFLINE
+from milbench.experiment.mlflow_store import OFFLINE
 from tests.project import Project
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from milbench.experiment import notes
 from milbench.experiment.manifest import Manifest
+from milbench.experiment.mlflow_store import without_credentials
 from milbench.experiment.plan import TARGET, Trial
 from milbench.experiment.quoted import read_quoted
 from milbench.experiment.study import Study
-from milbench.experiment.tracking import without_credentials
 from milbench.files import digest
 
 

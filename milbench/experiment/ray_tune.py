@@ -1,24 +1,18 @@
 """Schedules trials with Ray Tune, on this machine or on a cluster. The only module that imports Ray."""
 
-import io
 import logging
-import os
-import socket
-import sys
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager
 from functools import partial
 from pathlib import Path
-from tempfile import gettempdir, mkdtemp
+from tempfile import mkdtemp
 from typing import Any
-from unittest.mock import patch
 
 import torch
 
 from milbench.console import say
-from milbench.errors import InputError, count, first_line
+from milbench.errors import InputError, count
 from milbench.experiment import worker
 from milbench.experiment.benchmark import Compute
 from milbench.experiment.hardware import Hardware, local_hardware, usable_cores
@@ -26,104 +20,30 @@ from milbench.experiment.job import Job, log_failure
 from milbench.experiment.placement import waves
 from milbench.experiment.plan import Trial
 from milbench.experiment.progress import Progress
-from milbench.experiment.scratch import scratch_folder
+from milbench.experiment.ray_startup import Startup, cluster, local_ray
 from milbench.interrupts import terminate_as_interrupt
-from milbench.training.heap import WORKER_ENVIRONMENT
 
-# Ray reads some of these when it is imported.
-ENVIRONMENT = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the working directory
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # with its own, Tune waits ten seconds and then returns as if all were well
-    "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # a run resumes from the records, never from Tune's state
-}
-ON_ONE_MACHINE = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps every listener on loopback
-    "RAY_preload_python_modules": "milbench.experiment.worker,ray.tune",
-}
-REFUSED_BY_TUNE = ("TUNE_RESULT_DIR", "RAY_AIR_LOCAL_CACHE_DIR")
-LONGEST_TEMP_ROOT = 22  # Ray's sockets lie below it, and their paths are limited to 107 bytes
 RETRIES = 2  # after a worker's death; a trial that raises is not retried
 TRIALS_PER_TUNER = 1000  # Tune keeps every trial that it has run
 SECONDS_BETWEEN_CHECKS = 10
-QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 
 
 @contextmanager
-def _environment(**more: str) -> Iterator[None]:
-    with patch.dict(os.environ, ENVIRONMENT | more), redirect_stdout(io.StringIO()), warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)
-        for name in REFUSED_BY_TUNE:
-            os.environ.pop(name, None)
-        yield
+def session(startup: AbstractContextManager[Startup]) -> Iterator[None]:
+    with startup as (start, folder):
+        import ray
 
-
-@contextmanager
-def _session(start: Callable[[Any], None], folder: Path) -> Iterator[None]:
-    import ray
-
-    if ray.is_initialized():  # the calling program runs its own
-        yield
-        return
-    try:
-        # Ray puts the working directory first on its workers' import path.
-        with chdir(folder):
-            start(ray)
-        with terminate_as_interrupt():  # Ray has just installed a handler that aborts
+        if ray.is_initialized():  # the calling program runs its own
             yield
-    finally:
-        ray.shutdown()
-
-
-@contextmanager
-def local_ray(cores: int, gpus: int) -> Iterator[None]:
-    """A private Ray instance that listens on loopback and contacts no other host."""
-
-    def start(ray: Any) -> None:
-        # The API server probes cloud metadata addresses even with usage statistics off, and no setting stops
-        # it. The constant matters if the calling program imported Ray first. Both fail loudly if Ray changes.
-        with (
-            patch("ray._private.node.Node.start_api_server"),
-            patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        ):
-            # Ray makes its own folder world-writable, so it goes inside a private one.
-            sizes = {"num_cpus": cores, "num_gpus": gpus, "object_store_memory": 100 * 2**20}
-            ray.init(address="local", include_dashboard=False, _temp_dir=str(folder / "r"), **sizes, **QUIET)
-
-    root = Path(gettempdir() if len(os.fsencode(gettempdir())) <= LONGEST_TEMP_ROOT else "/tmp")
-    import_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-    with (
-        _environment(**ON_ONE_MACHINE, **WORKER_ENVIRONMENT, PYTHONPATH=import_path),
-        scratch_folder(root) as folder,
-        _session(start, folder),
-    ):
-        yield
-
-
-@contextmanager
-def cluster(address: str) -> Iterator[None]:
-    def start(ray: Any) -> None:
+            return
         try:
-            ray.init(address=address, runtime_env={"env_vars": WORKER_ENVIRONMENT}, **QUIET)
-        except Exception as error:
-            raise InputError(f"No Ray cluster can be joined at {address}: {first_line(error)}") from None
-
-    if address != "auto":
-        _require_listener(address)
-    with _environment(), scratch_folder() as folder, _session(start, folder):
-        yield
-
-
-def _require_listener(address: str) -> None:
-    """Ray would go on trying for minutes."""
-    host, _, port = address.rpartition(":")
-    if "/" in host or not host or not port.isdecimal() or int(port) > 65535:
-        raise InputError(f"--address takes host:port or auto, on a node of the cluster, not {address}.")
-    try:
-        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-    except OSError as error:
-        raise InputError(f"No Ray cluster answers at {address}: {error}.") from None
+            # Ray puts the working directory first on its workers' import path.
+            with chdir(folder):
+                start(ray)
+            with terminate_as_interrupt():  # Ray has just installed a handler that aborts
+                yield
+        finally:
+            ray.shutdown()
 
 
 class RayTune:
@@ -138,7 +58,7 @@ class RayTune:
             found = local_hardware(self.compute)
             self.device = found.device
             return found
-        self.stack.enter_context(cluster(self.address))
+        self.stack.enter_context(session(cluster(self.address)))
         has_gpus = any(node["Resources"].get("GPU") for node in self._nodes())
         self.device = "cuda" if self.compute.device == "cuda" or (self.compute.device == "auto" and has_gpus) else "cpu"
         self._require_room()
@@ -150,7 +70,7 @@ class RayTune:
     def warm_up(self, trials: int) -> None:
         if self.address is None:
             gpus = torch.cuda.device_count() if self.device == "cuda" else 0
-            self.stack.enter_context(local_ray(min(usable_cores(), trials * self.compute.threads), gpus))
+            self.stack.enter_context(session(local_ray(min(usable_cores(), trials * self.compute.threads), gpus)))
 
     def run(self, job: Job, trials: Sequence[Trial], progress: Progress) -> None:
         from ray import cloudpickle

@@ -1,66 +1,32 @@
-"""Mirrors records into MLflow: a parent run per benchmark, a child run per trial. The only module that imports it."""
+"""Mirrors records into MLflow: a parent run per benchmark, a child run per trial."""
 
-import logging
-import os
-import re
-import sqlite3
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from textwrap import wrap
-from typing import Any
 from urllib.parse import quote, unquote
 
 from milbench.console import warn
-from milbench.errors import InputError, first_line, suggest
+from milbench.errors import InputError, suggest
 from milbench.experiment.manifest import Manifest, Planned
+from milbench.experiment.mlflow_store import (
+    connect,
+    describe_failure,
+    follow_move,
+    log_batch,
+    log_files,
+    safe_key,
+    search_runs,
+    without_credentials,
+)
 from milbench.experiment.records import Records
 
-OFFLINE = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "DO_NOT_TRACK": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_DISABLE_AGENT_HINT": "1",
-}
-# By default one call to a dead server blocks for minutes.
-IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
 BENCHMARK_TAG, TRIAL_TAG, IN_TABLE_TAG = "milbench.benchmark", "milbench.trial", "milbench.in_table"
 DATABASE = "mlflow.db"
 SUMMARY_TAG = "milbench.summary"
 TAG_LENGTH = 5000
-PAGE = 500
-
-
-def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)\S*@|[?&]\w*(password|pwd|token|secret|key)\w*=[^&\s/]*", "", text, flags=re.IGNORECASE)
-
-
-def _client(uri: str) -> Any:
-    os.environ.update(OFFLINE)
-    for name, value in IMPATIENT.items():
-        os.environ.setdefault(name, value)
-    from mlflow import MlflowClient
-
-    # Their messages quote the address, which may hold a password.
-    os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"
-    for library in ("mlflow", "urllib3"):
-        logging.getLogger(library).setLevel(logging.ERROR)
-    return MlflowClient(uri, registry_uri=uri)
-
-
-def _search(client: Any, experiments: list[str], condition: str) -> Iterator[Any]:
-    token = None
-    while True:
-        page = client.search_runs(experiments, condition, max_results=PAGE, page_token=token)
-        yield from page
-        if not (token := page.token):
-            return
-
-
-def _describe(uri: str, error: Exception) -> str:
-    return f"{without_credentials(uri)}: {without_credentials(first_line(error))[:200]}"
 
 
 def stored_summaries(uri: str, names: Sequence[str]) -> list[str]:
@@ -68,11 +34,11 @@ def stored_summaries(uri: str, names: Sequence[str]) -> list[str]:
     if uri.startswith("sqlite:///") and not Path(unquote(uri.removeprefix("sqlite:///"))).is_file():
         raise InputError(f"There is no MLflow store at {uri}.")
     try:
-        client = _client(uri)
+        client = connect(uri)
         experiments = {found.experiment_id: found.name for found in client.search_experiments(max_results=50_000)}
-        parents = list(_search(client, list(experiments), f"tags.`{SUMMARY_TAG}` != ''"))
+        parents = list(search_runs(client, list(experiments), f"tags.`{SUMMARY_TAG}` != ''"))
     except Exception as error:
-        raise InputError(f"MLflow cannot use {_describe(uri, error)}.") from None
+        raise InputError(f"MLflow cannot use {describe_failure(uri, error)}.") from None
     latest = {
         experiments[run.info.experiment_id]: run.data.tags
         for run in sorted(parents, key=lambda run: run.info.end_time or 0)
@@ -104,7 +70,7 @@ class Tracker:
             raise
         except Exception as error:
             mend = "" if uri else " Delete that file: it is rebuilt from the records."
-            raise InputError(f"MLflow cannot use {_describe(self.place, error)}.{mend}") from None
+            raise InputError(f"MLflow cannot use {describe_failure(self.place, error)}.{mend}") from None
 
     def log_trial(self, trial: Planned) -> None:
         with self._guarded():
@@ -124,25 +90,20 @@ class Tracker:
                     self.client.set_tag(run_id, IN_TABLE_TAG, str(name in current))
             parent = self.client.get_run(self.parent_id)
             logged = parent.data.metrics
-            changed = [(key, value, 0) for key, value in means.items() if logged.get(_safe(key)) != value]
+            changed = [(key, value, 0) for key, value in means.items() if logged.get(safe_key(key)) != value]
             # In tags, so that the database alone can give the table back.
             packed = wrap(b64encode(zlib.compress(summary.encode())).decode(), TAG_LENGTH)
             tags = {f"{SUMMARY_TAG}.{n}": piece for n, piece in enumerate(packed)} | {SUMMARY_TAG: str(len(packed))}
-            self._log(self.parent_id, {}, changed, tags)
-            # The client's own log_artifact remembers where a run's folder was before it moved.
-            from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-            artifacts = get_artifact_repository(parent.info.artifact_uri, tracking_uri=self.client.tracking_uri)
-            for path in tables:
-                artifacts.log_artifact(str(path))
+            log_batch(self.client, self.parent_id, {}, changed, tags)
+            log_files(self.client, parent, tables)
             self.client.set_terminated(self.parent_id, "FINISHED" if complete else "FAILED")
 
     def _connect(self) -> None:
         database = self.out / DATABASE
         if not self.uri and database.exists():
-            _follow_move(database, self.out / "mlartifacts")
+            follow_move(database, self.out / "mlartifacts")
         uri = self.uri or f"sqlite:///{quote(str(database))}"
-        self.client = _client(uri)
+        self.client = connect(uri)
         name = self.manifest["name"]
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
@@ -154,13 +115,15 @@ class Tracker:
             self.experiment_id = experiment.experiment_id
         tags = {BENCHMARK_TAG: self.manifest["key"], "simulated": str(self.manifest["simulated"])}
         parent = next(
-            _search(self.client, [self.experiment_id], f"tags.`{BENCHMARK_TAG}` = '{self.manifest['key']}'"), None
+            search_runs(self.client, [self.experiment_id], f"tags.`{BENCHMARK_TAG}` = '{self.manifest['key']}'"), None
         )
         title = f"{name} (simulated)" if self.manifest["simulated"] else name
         parent = parent or self.client.create_run(self.experiment_id, tags=tags, run_name=title)
         self.parent_id = parent.info.run_id
         self.children: dict[str, tuple[str, str]] = {}
-        for run in list(_search(self.client, [self.experiment_id], f"tags.`mlflow.parentRunId` = '{self.parent_id}'")):
+        for run in list(
+            search_runs(self.client, [self.experiment_id], f"tags.`mlflow.parentRunId` = '{self.parent_id}'")
+        ):
             if TRIAL_TAG not in run.data.tags:
                 continue
             if run.info.status == "FINISHED":
@@ -190,28 +153,9 @@ class Tracker:
         ]
         metrics += [(key, value, 0) for key, value in record["metrics"].items()]
         facts = {"best_epoch": record["best_epoch"], "seconds": record["seconds"], "parameters": record["parameters"]}
-        self._log(run_id, params, metrics + [(key, value, 0) for key, value in facts.items()], {})
+        log_batch(self.client, run_id, params, metrics + [(key, value, 0) for key, value in facts.items()], {})
         self.client.set_terminated(run_id, end_time=int((record["started"] + record["seconds"]) * 1000))
         self.children[trial["hash"]] = (run_id, "True")
-
-    def _log(
-        self,
-        run_id: str,
-        params: dict[str, Any],
-        metrics: Sequence[tuple[str, float | None, int]],
-        tags: dict[str, str],
-    ) -> None:
-        from mlflow.entities import Metric, Param, RunTag
-        from mlflow.utils.time import get_current_time_millis
-
-        now = get_current_time_millis()
-        self.client.log_batch(
-            run_id,
-            [Metric(_safe(key), value, now, step) for key, value, step in metrics if value is not None],
-            [Param(_safe(key), str(value)) for key, value in params.items()],
-            [RunTag(*tag) for tag in tags.items()],
-            synchronous=True,
-        )
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -219,21 +163,7 @@ class Tracker:
             yield
         except Exception as error:
             if not self.broken:
-                warn(f"MLflow failed at {_describe(self.place, error)}. Nothing is lost: `report` fills the gap.")
-            self.broken = True
-
-
-def _safe(name: str) -> str:
-    return re.sub(r"[^\w \-.]", "_", name).lstrip(".")[:250]
-
-
-def _follow_move(database: Path, artifacts: Path) -> None:
-    """MLflow stores absolute addresses, and would go on writing to where the folder used to be."""
-    with closing(sqlite3.connect(database)) as connection, connection:
-        stale = "SELECT artifact_location FROM experiments WHERE artifact_location LIKE '%/mlartifacts'"
-        for (old,) in connection.execute(stale).fetchall():
-            if old != (new := artifacts.as_uri()):
-                connection.execute(
-                    "UPDATE experiments SET artifact_location = ? WHERE artifact_location = ?", (new, old)
+                warn(
+                    f"MLflow failed at {describe_failure(self.place, error)}. Nothing is lost: `report` fills the gap."
                 )
-                connection.execute("UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", (old, new))
+            self.broken = True

@@ -11,7 +11,7 @@ import pandas as pd
 
 from milbench.errors import InputError, some
 from milbench.reporting import escaping
-from milbench.reporting.comparison import DIGITS, UNDERTRAINED, UNDERTRAINED_NOTE, column_title
+from milbench.reporting.comparison import DIGITS, UNDERTRAINED, UNDERTRAINED_NOTE, column_title, split_column
 from milbench.reporting.results import Results
 from milbench.reporting.tables import markdown_table, mean_and_sd
 from milbench.reporting.write import as_csv
@@ -74,7 +74,7 @@ class SideBySide:
             (run, column)
             for run in self.runs
             for column in dict.fromkeys([*SHOWN[run["task"]], *run["rows"][0]["run"]])
-            if column.rpartition("/")[2] in SHOWN[run["task"]] or column.endswith("/accuracy")
+            if split_column(column)[1] in SHOWN[run["task"]] or column.endswith("/accuracy")
         ]
 
     def _comparable(self, run: RunSummary, column: str, features: str) -> dict[str, float]:

@@ -73,7 +73,7 @@ def test_a_store_named_by_the_environment_is_not_used(project, monkeypatch):
 
 
 def test_children_beyond_one_page_are_not_logged_again(project, monkeypatch):
-    monkeypatch.setattr("milbench.experiment.tracking.PAGE", 2)
+    monkeypatch.setattr("milbench.experiment.mlflow_store.PAGE", 2)
     project.run(seeds=[0, 1, 2], train={"epochs": 1})
     project.run(seeds=[0, 1, 2, 3], train={"epochs": 1})
     assert len(tracked_runs(project.out)[1]) == 8

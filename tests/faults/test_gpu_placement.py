@@ -15,7 +15,7 @@ GIB = 2**30
 # Ray's GPUs are only bookkeeping, so the scheduler can be told of two while the trials train on the CPU.
 ON_LOGICAL_GPUS = """
 import sys, milbench
-from milbench.experiment import ray_tune
+from milbench.experiment import ray_startup, ray_tune
 
 real = ray_tune.RayTune.hardware
 def hardware(self):
@@ -23,7 +23,7 @@ def hardware(self):
     self.device = "cuda"
     return found
 ray_tune.RayTune.hardware = hardware
-with ray_tune.local_ray(cores=4, gpus=2):
+with ray_tune.session(ray_startup.local_ray(cores=4, gpus=2)):
     results = milbench.run(sys.argv[1], out=sys.argv[2], overrides={"compute.trials_per_gpu": 2})
 sys.exit(not results.complete)
 """

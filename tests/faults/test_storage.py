@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 import milbench
 from milbench import InputError
 from milbench.cli.app import app
+from milbench.experiment.mlflow_store import OFFLINE
 from milbench.experiment.scratch import scratch_folder
-from milbench.experiment.tracking import OFFLINE
 from tests.faults.harness import Puppets, wait_until
 from tests.project import ABMIL, tracked_runs
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from milbench.reporting.comparison import split_column
 from milbench.reporting.figures.canvas import GUIDE, Palette, Plot, add_legend, clipped, panels, restyled, width_of
 from milbench.reporting.formats import number
 from milbench.reporting.predictions import Array, positive_classes
@@ -24,7 +25,7 @@ def roc_curve(positive: Array, scores: Array) -> Array:
 
 
 def roc(view: View, palette: Palette) -> Plot | None:
-    column = next((column for column in view.columns if column.rpartition("/")[2] == "auc"), None)
+    column = next((column for column in view.columns if split_column(column)[1] == "auc"), None)
     if column is None:
         return None
     figure, (axes,) = panels([""], (2.9, 2.9), ("False positive rate", "True positive rate"))
