@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import milbench
+from milbench.api.shipped_files import shipped_names
 from milbench.data.cohort import load_cohort
 from milbench.data.feature_readers import read_slide
 from milbench.data.sources import read_source
@@ -20,15 +21,16 @@ from milbench.experiment.benchmark_file import load_benchmark
 from tests.project import REAL_DATA, needs_real_data
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
-# ablation.yaml is only a part, which others extend.
-WHOLE_FILES = sorted(file for file in BENCHMARKS.glob("*.yaml") if file.stem != "ablation")
 COHORTS = ["camelyon16", "nsclc", "panda", "luad", "blca", "brca", "crc"]
 METHODS = {"mean", "abmil", "dsmil", "dtfd", "transmil", "ilra", "panther", "mambamil", "dgrmil", "ptcmil"}
+PARTS = {"ablation", "capped/cap", "published/recipe", "published/survival"}
 
 
-@pytest.mark.parametrize("file", WHOLE_FILES, ids=lambda file: file.stem)
-def test_every_file_parses(file):
-    assert load_benchmark(file).aggregators
+@pytest.mark.parametrize("file", sorted(BENCHMARKS.rglob("*.yaml")), ids=lambda file: str(file.relative_to(BENCHMARKS)))
+def test_every_file_parses_and_is_offered_unless_it_is_a_part(file):
+    name = str(file.relative_to(BENCHMARKS).with_suffix(""))
+    assert (name in shipped_names()) == (name not in PARTS)
+    assert name in PARTS or load_benchmark(file).aggregators
 
 
 @pytest.mark.parametrize("folder", [".", "published"])

@@ -1,0 +1,2 @@
+name: blca-capped
+extends: [../blca.yaml, cap.yaml]

@@ -1,0 +1,2 @@
+name: luad-capped
+extends: [../luad.yaml, cap.yaml]

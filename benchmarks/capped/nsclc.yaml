@@ -1,0 +1,2 @@
+name: nsclc-capped
+extends: [../nsclc.yaml, cap.yaml]
