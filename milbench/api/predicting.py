@@ -21,6 +21,8 @@ from milbench.inference.run_folder import RunFolder, narrowed
 from milbench.inference.scoring import Scorer, sound_bags
 from milbench.reporting.write import as_csv
 
+PATCHES_FOR_THREADS = 256  # on smaller bags, threads only wait for each other
+
 
 def load(
     folder: str | Path,
@@ -76,10 +78,13 @@ def predict(
         for path in filter(None, (table, matrices)):
             path.parent.mkdir(parents=True, exist_ok=True)
         on_scored = held.enter_context(embedding_file(matrices, ensemble, len(bags))) if matrices else None
-        # One model repeats its trial to the bit, so it takes the trial's threads. An ensemble takes them all.
-        held.enter_context(ensemble[0].runtime(threads or (torch.get_num_threads() if len(ensemble) > 1 else None)))
+        # One model repeats its trial to the bit, so it takes the trial's threads. An ensemble takes what pays.
+        spare = torch.get_num_threads() if threads is None and len(ensemble) > 1 else None
+        held.enter_context(ensemble[0].runtime(threads or spare))
         scorer = Scorer(ensemble, owners, on_scored)
         for bag, slides in sound_bags(bags, ensemble[0], skip_bad, problems):
+            if spare:
+                torch.set_num_threads(spare if sum(len(s.features) for s in slides) >= PATCHES_FOR_THREADS else 1)
             scorer.add(bag, slides)
         if not (skip_bad and scorer.rows):
             problems.raise_any()

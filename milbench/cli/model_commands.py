@@ -50,7 +50,7 @@ def add_model_commands(app: Typer, exit_status: Callable[[], AbstractContextMana
         plugins: Plugin = None,
         device: Device = "auto",
         threads: Annotated[
-            int | None, Option(metavar="N", help="CPU threads. [default: all; for one model, the run's]")
+            int | None, Option(metavar="N", help="CPU threads. [default: by bag size; one model: the run's]")
         ] = None,
     ) -> None:
         """Score new slides with the ensemble of a run's folds and seeds."""
