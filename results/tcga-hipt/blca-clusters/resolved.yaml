@@ -1,0 +1,68 @@
+task: survival
+data:
+  root: ../../../data
+  features:
+    hipt: tcga_blca/features/hipt
+  labels:
+  - tcga_blca/labels.csv
+  time: survival_days
+  censored: censorship
+  patient: tcga_barcode
+  allow_missing: 3
+splits:
+  files: tcga_blca/splits
+name: blca-clusters-capped
+seeds:
+- 0
+aggregators:
+- name: mean
+  label: mean
+- name: abmil
+  label: abmil
+- name: dsmil
+  label: dsmil
+- name: clam_mb
+  label: clam_mb
+- name: dtfd
+  label: dtfd
+  train:
+    epochs: 20
+- name: transmil
+  label: transmil
+  train:
+    epochs: 5
+- name: ilra
+  label: ilra
+  train:
+    epochs: 5
+- name: panther
+  label: panther
+- name: mambamil
+  label: mambamil
+  train:
+    epochs: 5
+- name: dgrmil
+  label: dgrmil
+  train:
+    epochs: 5
+- name: ptcmil
+  label: ptcmil
+  train:
+    epochs: 5
+  clusters:
+    grid:
+    - 3
+    - 4
+    - 5
+    - 6
+    - 7
+    - 8
+    - 9
+  alpha: 0.2
+  heads: 5
+reuse:
+- blca-capped
+reference: ptcmil (clusters=5)
+notes:
+- The features are HIPT's regions, not the PTCMIL paper's patches, so these scores
+  are not comparable with its tables.
