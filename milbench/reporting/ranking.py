@@ -9,6 +9,7 @@ import numpy as np
 from milbench.experiment.manifest import Manifest
 from milbench.reporting.comparison import DIGITS, Difference, Row, column_of
 from milbench.reporting.predictions import Array
+from milbench.reporting.statistics.dependence import variance_factor
 from milbench.reporting.statistics.inference import ALPHA, Differences, Estimates, holm, like_the_best
 from milbench.reporting.statistics.metrics import weighted_metrics
 from milbench.reporting.statistics.resampling import PatientDraws
@@ -78,7 +79,15 @@ def _estimate(
         return None
     scores = np.array([[trial.record["metrics"][metric] for trial in trials] for trials in rows])
     draws = np.array([[resampled[trial.planned["hash"]][metric] for trial in trials] for trials in rows])
-    return Estimates(scores.reshape(len(rows), *shape), draws.reshape(len(rows), *shape, -1), patients)
+    shape = [len(rows), *shape]
+    return Estimates(scores.reshape(shape), draws.reshape(*shape, -1), patients, _dependence(rows[0]))
+
+
+def _dependence(trials: Sequence[Tested]) -> float:
+    folds = {trial.planned["fold"]: trial for trial in trials}.values()
+    return variance_factor(
+        [set(trial.predictions.patients) for trial in folds], [set(trial.record["seen"]["patients"]) for trial in folds]
+    )
 
 
 def _mark_best(rows: Sequence[Row], column: str) -> None:

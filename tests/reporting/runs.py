@@ -86,7 +86,7 @@ def make_run(
             "peak_memory": (400 + 20 * position) * 10**6,
             "versions": {"milbench": "0.1.0"},
         }
-        names = {"id": [samples[i][0] for i in test], "patient": [samples[i][1] for i in test]}
+        names = {"id": [samples[i][0] for i in test], "patient": [cohort + samples[i][1] for i in test]}
         Records(out).write(record, names | fitted.columns(tested, predictions), b"")
     described = {
         "name": "study",

@@ -67,7 +67,17 @@ def test_features_and_cohorts_are_compared_apart(tmp_path):
         assert results.differences.query("metric == @column").features.tolist() == ["x", "y"]
     # Twice the patients in each trial, but the same ones: the folds must not count as new evidence.
     own, external = (scores(results, column)["a"] for column in ("auc", "far/away/auc"))
-    assert external.high - external.low > 0.75 * (own.high - own.low)
+    assert external.high - external.low > 0.75 * (own.high - own.low) / 1.5**0.5  # less the folds' dependence
+
+
+def test_folds_that_train_on_each_other_get_wider_margins_and_an_external_cohort_does_not(tmp_path, monkeypatch):
+    def margins(name):
+        found = make_run(tmp_path / name, {"a": 1, "b": 1}, cohorts=["far"]).differences.set_index("metric")
+        return (found.high - found.low)[["auc", "far/auc"]].to_numpy()
+
+    corrected = margins("corrected")
+    monkeypatch.setattr("milbench.reporting.statistics.dependence.MISSED_SHARE", 0)
+    np.testing.assert_allclose(corrected / margins("plain"), [1.5**0.5, 1], rtol=1e-5)
 
 
 def test_spreads_of_folds_seeds_and_draws(tmp_path):

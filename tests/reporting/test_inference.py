@@ -5,9 +5,10 @@ import pytest
 from scipy.stats import ttest_rel
 
 from milbench.reporting.predictions import Predictions
+from milbench.reporting.statistics.dependence import variance_factor
 from milbench.reporting.statistics.inference import Estimates, holm
 from milbench.reporting.statistics.resampling import PatientDraws
-from tests.reporting.simulation import DESIGNS, rates
+from tests.reporting.simulation import CROSS_VALIDATIONS, DESIGNS, rates
 
 STUDIES = 350
 
@@ -25,6 +26,26 @@ def test_intervals_cover_and_equal_methods_are_rarely_told_apart():
     coverage, false = np.mean(list(found.values()), 0)
     assert 0.94 < coverage < 0.965
     assert 0.03 < false < 0.055
+
+
+def test_models_fitted_to_each_others_test_patients_keep_the_rates():
+    coverage, false = np.transpose([rates(design, 2000) for design in CROSS_VALIDATIONS.values()])
+    assert coverage.min() > 0.92 and false.max() < 0.08
+    assert 0.94 < coverage.mean() < 0.965
+    assert 0.03 < false.mean() < 0.055
+
+
+@pytest.mark.parametrize(
+    ("tested", "seen", "factor"),
+    [
+        pytest.param(["ab", "cd", "e"], ["cde", "abe", "abcd"], 1.5, id="k folds"),
+        pytest.param(["ab"], ["cd"], 1, id="one split"),
+        pytest.param(["xy", "xy"], ["ab", "bc"], 1, id="a fixed test part"),
+        pytest.param(["ab", "cd"], ["cdxy", "abxy"], 1.25, id="half the training part is never tested"),
+    ],
+)
+def test_the_variance_grows_with_the_pairs_of_patients_that_swap_roles(tested, seen, factor):
+    assert variance_factor(list(map(set, tested)), list(map(set, seen))) == pytest.approx(factor)
 
 
 def test_one_seed_cannot_show_training_noise():
@@ -48,7 +69,7 @@ def test_a_patient_of_two_test_parts_has_one_weight():
 def steady(scores):
     """Estimates whose scores do not depend on the patients drawn."""
     scores = np.array(scores, float)[:, None, :, None]
-    return Estimates(scores, scores[..., None].repeat(5, -1), PatientDraws([part(range(40), [0, 1] * 20)], 5))
+    return Estimates(scores, scores[..., None].repeat(5, -1), PatientDraws([part(range(40), [0, 1] * 20)], 5), 1)
 
 
 def test_training_noise_alone_gives_the_paired_t_test():
@@ -75,6 +96,6 @@ def test_a_class_with_one_patient_a_fold_cannot_be_resampled():
 def test_a_difference_that_no_resample_moves_gets_the_sign_test():
     scores = np.array([1.0, 20 / 23])[:, None, None, None]
     patients = PatientDraws([part(range(23), [1] * 3 + [0] * 20)], 5)
-    found = Estimates(scores, scores[..., None].repeat(5, -1), patients).differences()
+    found = Estimates(scores, scores[..., None].repeat(5, -1), patients, 1).differences()
     assert found.p[0, 1] == 0.25
     assert found.margin[0, 1] > found.value[0, 1]

@@ -33,14 +33,17 @@ class _Noise(NamedTuple):
 
 
 class Estimates:
-    def __init__(self, scores: Array, resampled: Array, patients: PatientDraws) -> None:
-        """`scores` is [methods, folds, seeds, few-shot draws]; `resampled` adds an axis for the draws of patients."""
+    def __init__(self, scores: Array, resampled: Array, patients: PatientDraws, dependence: float) -> None:
+        """`scores` is [methods, folds, seeds, few-shot draws]; `resampled` adds an axis for the draws of patients.
+
+        `dependence` is the folds' `variance_factor`.
+        """
         self.means, self.patients = scores.mean((1, 2, 3)), patients
         # A draw in which a fold's score is undefined leaves that fold where it was.
         shifts = np.where(np.isfinite(resampled), resampled - scores[..., None], 0)
         shifts -= shifts.mean(-1, keepdims=True)
         draws, folds = shifts.shape[-1], scores.shape[1]
-        self._sampling = _gram(shifts.mean((1, 2, 3))) / (draws - 1)
+        self._sampling = dependence * _gram(shifts.mean((1, 2, 3))) / (draws - 1)
         self._noises = []
         noisy = [axis for axis in REPEAT_AXES if scores.shape[axis] >= FEWEST_REPEATS]
         # Seeds and few-shot draws are crossed: each one's spread holds their interaction, which is taken off once.
