@@ -12,11 +12,13 @@ import yaml
 from safetensors.torch import load_file
 
 import milbench
+from milbench.registry.lookup import installed
 
 ROOT = Path(__file__).parent.parent
 REAL_DATA = ROOT.parent / "shared" / "data"
 needs_real_data = pytest.mark.skipif(not REAL_DATA.is_dir(), reason="the real cohorts are not here")
 
+BUILT_IN = sorted(point.name for point in installed() if point.dist.name == "milbench")
 SIZE = {"patients": 48, "patches": (6, 14), "width": 8, "lesion_share": (0.3, 0.5)}
 ABMIL = {"name": "abmil", "embed_dim": 16, "attention_dim": 8}
 PTCMIL = {"name": "ptcmil", "width": 20, "landmarks": 8}

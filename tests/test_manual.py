@@ -16,8 +16,7 @@ from milbench.data.spec import DataSpec, Simulation, SplitSpec
 from milbench.experiment.benchmark import Benchmark, Compute, FewShot
 from milbench.experiment.benchmark_file import load_benchmark
 from milbench.registry import Registry, default_settings
-from milbench.registry.lookup import installed
-from tests.project import ROOT
+from tests.project import BUILT_IN, ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "results/README.md"])
 
@@ -101,12 +100,7 @@ def test_every_key_and_setting_is_in_the_manual():
         for key in section.model_fields
     }
     keys |= set(vars(Recipe()))
-    keys |= {
-        key
-        for point in installed()
-        if point.dist.name == "milbench"
-        for key in default_settings(Registry().get(point.name))
-    }
+    keys |= {key for name in BUILT_IN for key in default_settings(Registry().get(name))}
     assert {key for key in keys if not re.search(rf"[`. {{]{key}[`:]", text)} == set()
 
 

@@ -78,10 +78,7 @@ def test_evaluation_shuffles_but_scores_in_input_order():
 
 def test_evaluation_changes_no_state():
     model, bag = small(Classification(2)).eval(), Bag(torch.randn(30, 12))
-    state, generator = (
-        {name: value.clone() for name, value in model.state_dict().items()},
-        torch.get_rng_state(),
-    )
+    state, generator = {name: value.clone() for name, value in model.state_dict().items()}, torch.get_rng_state()
     model.loss(model(bag), Target(Classification(2), 1))
     assert torch.get_rng_state().equal(generator)
     torch.testing.assert_close(dict(model.state_dict()), state, atol=0, rtol=0)

@@ -27,17 +27,8 @@ def identity_max(task):
 
 def test_max_tells_confident_patches_apart():
     assert identity_max(Classification(2))(Bag(torch.tensor([[0.0, 40], [0, 50], [90, 0]]))).logits.tolist() == [0, 50]
-    assert identity_max(Classification(3))(Bag(torch.tensor([[0.0, 40, 0], [0, 0, 50]]))).logits.tolist() == [
-        0,
-        0,
-        50,
-    ]
+    assert identity_max(Classification(3))(Bag(torch.tensor([[0.0, 40, 0], [0, 0, 50]]))).logits.tolist() == [0, 0, 50]
 
 
 def test_max_takes_the_patch_of_highest_risk():
-    assert identity_max(Survival())(Bag(torch.tensor([[0.0, 0, 0, 9], [2, 0, 0, 0]]))).logits.tolist() == [
-        2,
-        0,
-        0,
-        0,
-    ]
+    assert identity_max(Survival())(Bag(torch.tensor([[0.0, 0, 0, 9], [2, 0, 0, 0]]))).logits.tolist() == [2, 0, 0, 0]

@@ -76,14 +76,7 @@ def test_adapts_to_other_classes():
     assert model.eval()(Bag(torch.randn(9, 12))).logits.shape == (5,)
 
 
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [
-        ("heads", 3),
-        ("position_kernel", 4),
-        ("regions_per_side", 0),
-    ],
-)
+@pytest.mark.parametrize(("name", "value"), [("heads", 3), ("position_kernel", 4), ("regions_per_side", 0)])
 def test_refuses_impossible_settings(name, value):
     with pytest.raises(ValueError, match=name):
         small(Classification(2), **{name: value})

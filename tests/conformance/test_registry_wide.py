@@ -4,9 +4,8 @@ from torch.overrides import TorchFunctionMode
 
 import milbench
 from milbench.conformance.contract import TASKS
-from milbench.registry.lookup import installed
+from tests.project import BUILT_IN
 
-NAMES = sorted(point.name for point in installed() if point.dist.name == "milbench")
 VARIANTS = [
     ("clam_mb", {"subtyping": True, "embed_dim": 64}),
     ("dsmil", {"form": "2021", "objective": "averaged_ce"}),
@@ -19,15 +18,15 @@ VARIANTS = [
 
 
 def test_all_sixteen_are_registered():
-    assert len(NAMES) == 16
+    assert len(BUILT_IN) == 16
 
 
-@pytest.mark.parametrize(("name", "settings"), [(name, {}) for name in NAMES] + VARIANTS, ids=str)
+@pytest.mark.parametrize(("name", "settings"), [(name, {}) for name in BUILT_IN] + VARIANTS, ids=str)
 def test_conforms(name, settings):
     assert [finding for finding in milbench.verify(name, **settings) if finding.verdict != "ok"] == []
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", BUILT_IN)
 @pytest.mark.parametrize("task", TASKS[1:], ids=lambda task: task.name)
 @torch.no_grad()
 def test_gives_scores_and_an_embedding_without_drawing_random_numbers(name, task):
@@ -51,7 +50,7 @@ class CudaAutocast(TorchFunctionMode):
         return function(*arguments, **(options or {}))
 
 
-@pytest.mark.parametrize(("name", "settings"), [(name, {}) for name in NAMES] + VARIANTS, ids=str)
+@pytest.mark.parametrize(("name", "settings"), [(name, {}) for name in BUILT_IN] + VARIANTS, ids=str)
 def test_runs_under_the_dtype_rules_of_cudas_autocast(name, settings):
     model = milbench.create(name, in_dim=8, task=TASKS[0], **settings)
     bag = milbench.Bag(torch.randn(270, 8).bfloat16())

@@ -10,9 +10,9 @@ import milbench
 from milbench import Bag, Classification, InputError
 from milbench.data.dataset import BagDataset
 from milbench.data.store import StoredSlide
-from milbench.registry.lookup import Registry, installed
+from milbench.registry.lookup import Registry
 from milbench.training.adaptation import PROBED_BAGS, Embedded, ready_for_adaptation
-from tests.project import ABMIL, MY_POOL, PTCMIL, SIZE, SURVIVAL
+from tests.project import ABMIL, BUILT_IN, MY_POOL, PTCMIL, SIZE, SURVIVAL
 
 
 def other_cohort(project, **size):
@@ -105,7 +105,7 @@ def test_a_ten_line_plugin_adapts_and_each_shot_is_embedded_once(project, fewsho
     assert calls.count(4) == 2 * (10 + probes) + len(results.predictions)
 
 
-@pytest.mark.parametrize("name", sorted(point.name for point in installed() if point.dist.name == "milbench"))
+@pytest.mark.parametrize("name", BUILT_IN)
 def test_embeddings_are_cached_exactly_where_they_cannot_change(name):
     shots = BagDataset([[StoredSlide(torch.randn(9, 8), None)] for _ in range(4)])
     learner = ready_for_adaptation(milbench.create(name, in_dim=8, task=Classification(2)), Classification(3), shots)

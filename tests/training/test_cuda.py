@@ -9,15 +9,14 @@ from milbench import Bag, Classification, Recipe, Target
 from milbench.core import Outcome
 from milbench.data.dataset import BagDataset
 from milbench.data.store import StoredSlide
-from milbench.registry.lookup import installed
 from milbench.training.feed import Feed
 from milbench.training.runtime import isolated
 from milbench.training.step import Stepper
 from milbench.training.trainer import train
+from tests.project import BUILT_IN
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
-NAMES = sorted(point.name for point in installed() if point.dist.name == "milbench")
 TASK, DEVICE = Classification(2), "cuda"
 
 
@@ -30,7 +29,7 @@ def cohort(share=1.0):
     return bags, [Outcome(index % 2) for index in range(16)]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", BUILT_IN)
 @pytest.mark.parametrize("patches", [7, 300, 1100])
 def test_a_float64_step_equals_the_cpus(name, patches):
     """The CPU's is the step that the reference tests compare with the authors' code."""
@@ -58,7 +57,7 @@ def test_training_learns_the_same_from_resident_and_streamed_bags(precision):
     assert resident[-1]["val_loss"] < 0.2
 
 
-@pytest.mark.parametrize("name", sorted(set(NAMES) - {"ptcmil"}))
+@pytest.mark.parametrize("name", sorted(set(BUILT_IN) - {"ptcmil"}))
 @pytest.mark.parametrize("share", [1.0, 0.0])
 def test_an_update_never_waits_for_the_gpu(name, share):
     model, (bags, outcomes) = milbench.create(name, in_dim=16, task=TASK).to(DEVICE), cohort(share)

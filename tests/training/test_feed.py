@@ -8,7 +8,7 @@ from milbench.data.dataset import BagDataset, Standardisation
 from milbench.data.feature_readers import Slide
 from milbench.data.store import FeatureStore, StoredSlide
 from milbench.data.survey import SurveyedSlide, facts_of
-from milbench.registry.lookup import installed
+from tests.project import BUILT_IN
 
 
 @pytest.mark.parametrize("stored", [torch.float16, torch.float32])
@@ -37,7 +37,7 @@ def test_a_store_larger_than_the_memory_opens(tmp_path):
 
 
 # PTCMIL must read its clusters' sizes.
-@pytest.mark.parametrize("name", sorted({p.name for p in installed() if p.dist.name == "milbench"} - {"ptcmil"}))
+@pytest.mark.parametrize("name", sorted(set(BUILT_IN) - {"ptcmil"}))
 def test_a_step_reads_no_value_back_from_the_device(name, monkeypatch):
     """Meta tensors have no values, so whatever would make the host wait for a GPU raises."""
     monkeypatch.setattr(torch, "is_autocast_enabled", lambda device: False)  # which knows no meta device

@@ -3,9 +3,9 @@ import torch
 from torch.nn.functional import linear
 
 import milbench
-from milbench.registry.lookup import installed
 from milbench.training.products import _lengths, _padded_length, steady_products
 from milbench.training.runtime import isolated
+from tests.project import BUILT_IN
 
 
 def layers(rows, weight, bias, probes):
@@ -30,7 +30,7 @@ def test_products_and_gradients_keep_their_precision(patches, dtype, tolerance):
         assert (ours - exact).norm() < tolerance * exact.norm()
 
 
-@pytest.mark.parametrize("name", sorted(point.name for point in installed() if point.dist.name == "milbench"))
+@pytest.mark.parametrize("name", BUILT_IN)
 def test_every_methods_step_equals_its_float64_step(name):
     """float64, which the reference tests use, never takes the path in pieces."""
     task, features = milbench.Classification(2), torch.randn(37, 24)
