@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -72,18 +72,16 @@ class Aggregator(nn.Module):
         return classifier
 
 
-AggregatorType = TypeVar("AggregatorType", bound=type[Aggregator])
-
 # By name, then by where the class is defined: running a definition again replaces it, a namesake does not.
 REGISTERED: dict[str, dict[tuple[str, str], type[Aggregator]]] = {}
 
 
-def register(name: str, paper: str = "") -> Callable[[AggregatorType], AggregatorType]:
+def register[Class: type[Aggregator]](name: str, paper: str = "") -> Callable[[Class], Class]:
     """Makes an aggregator available under `name` in benchmark files and `milbench.create`."""
     if not isinstance(name, str):
         raise TypeError('register needs a name, as in @register("my_pool").')
 
-    def decorate(cls: AggregatorType) -> AggregatorType:
+    def decorate(cls: Class) -> Class:
         if not issubclass(cls, Aggregator):
             raise TypeError(f"{cls.__name__} must be a subclass of milbench.Aggregator.")
         cls.paper = paper or vars(cls).get("paper", "")

@@ -19,7 +19,7 @@ class Outcome(NamedTuple):
 class Target:
     """An outcome in the form that a loss needs. Plain numbers, so reading them never waits for a GPU."""
 
-    task: "Task"
+    task: Task
     label: int  # the class, or the time bin
     event: bool | None = None  # survival only
 

@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -78,6 +79,11 @@ def numpy_array(path: Path) -> NDArray[Any]:
 
 
 def torch_contents(path: Path) -> Any:
+    with path.open("rb") as file:
+        if not zipfile.is_zipfile(file):
+            advice = "If it is whole and you trust it, load it and save it again with a recent torch."
+            detail = ", or has the format of torch before 1.6, which cannot be read safely"
+            raise FileFault(path, "is truncated or unreadable", detail, advice)
     _limit([limits.unzipped_size(path) // 4], path)
     try:
         with torch.serialization.safe_globals(ARRAY_PARTS):

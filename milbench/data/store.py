@@ -28,7 +28,7 @@ class StoredSlide(NamedTuple):
     features: Tensor
     coords: Tensor | None
 
-    def to(self, device: str) -> "StoredSlide":
+    def to(self, device: str) -> StoredSlide:
         return StoredSlide(self.features.to(device), None if self.coords is None else self.coords.to(device))
 
 

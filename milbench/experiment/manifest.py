@@ -65,7 +65,7 @@ def stored_manifest(out: Path) -> Manifest | None:
     """None if it is absent or damaged."""
     try:
         stored = json.loads((out / MANIFEST).read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         return None
     if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
         return None

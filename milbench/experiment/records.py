@@ -77,7 +77,7 @@ class Records:
                     whole &= hashlib.file_digest(content, "sha256").hexdigest() == checksums[file]
         except InputError:
             raise
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        except FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError:
             return None
         return stored if whole else None
 
@@ -90,7 +90,7 @@ class Records:
     def discard(self, name: str) -> None:
         remove(self.folder / name)
 
-    def copy_from(self, other: "Records", name: str) -> None:
+    def copy_from(self, other: Records, name: str) -> None:
         self.folder.mkdir(exist_ok=True)
         with published(self.folder / name) as draft:
             shutil.copytree(other.folder / name, draft)

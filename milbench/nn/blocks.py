@@ -1,16 +1,13 @@
 """Bounds the memory of a training step on a large bag, by working through it in blocks."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-Result = TypeVar("Result")
 
-
-def recomputed(function: Callable[..., Result], *inputs: Tensor) -> Result:
+def recomputed[Result](function: Callable[..., Result], *inputs: Tensor) -> Result:
     """Keeps only the inputs, and runs `function` again in the backward pass. It must draw nothing random."""
     if not torch.is_grad_enabled():
         return function(*inputs)

@@ -3,6 +3,7 @@
 import inspect
 import json
 import re
+from annotationlib import Format
 from collections.abc import Mapping
 from typing import Any, get_type_hints
 
@@ -16,7 +17,8 @@ REQUIRED = inspect.Parameter.empty
 
 
 def default_settings(cls: type[Aggregator]) -> dict[str, Any]:
-    parameters = list(inspect.signature(cls.__init__).parameters.values())[3:]  # after self, in_dim and task
+    signature = inspect.signature(cls.__init__, annotation_format=Format.STRING)
+    parameters = list(signature.parameters.values())[3:]  # after self, in_dim and task
     return {p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 

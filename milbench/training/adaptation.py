@@ -53,7 +53,7 @@ def _embedding_is_frozen(model: Aggregator, trainable: list[nn.Parameter], shots
             and torch.allclose(model.classify(embedding).logits, model(shots[index]).logits, atol=1e-5)
             for index, embedding in zip(largest, embeddings, strict=True)
         )
-    except (NotImplementedError, RuntimeError):  # the classifier cannot read the embedding by itself
+    except NotImplementedError, RuntimeError:  # the classifier cannot read the embedding by itself
         return False
     finally:
         _assign(trainable, original)

@@ -86,7 +86,7 @@ def test_prepare_finds_the_clusters_in_one_pass_and_leaves_the_bags_alone():
     model.prepare(bags)
     assert torch.cdist(centres, model.prototypes).amin(1).max() < 0.15
     assert bags.reads == [0, 1, 2, 3]
-    assert all(map(torch.equal, bags.features, features))
+    assert all(map(torch.equal, bags.features, features, strict=True))
 
 
 def test_the_seed_decides_the_prototypes():

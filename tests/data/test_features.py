@@ -128,6 +128,12 @@ def test_a_truncated_file_is_refused(tmp_path, suffix, kept):
         read(tmp_path)
 
 
+def test_torchs_old_format_is_refused_with_the_remedy(tmp_path):
+    torch.save(torch.from_numpy(BAG), tmp_path / "s.1.pt", _use_new_zipfile_serialization=False)
+    with pytest.raises(InputError, match="format of torch before 1.6.*save it again"):
+        read(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("shape", "chunks", "message"),
     [((9, 4), (1, 4), "never written"), ((9, 4), None, "never written"), ((10**10, 4), (1, 4), "too large")],

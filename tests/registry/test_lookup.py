@@ -31,6 +31,14 @@ def test_a_broken_plugin_is_explained_and_breaks_no_other_method(project, capsys
     assert "failed to import" in capsys.readouterr().err
 
 
+def test_a_misspelt_annotation_is_explained_and_breaks_no_listing(project, capsys):
+    plugins = project.plugin(MY_POOL.replace("width: int", "width: Int"))
+    with pytest.raises(InputError, match="annotations of its settings cannot be read.*'Int'"):
+        milbench.check(project.write(aggregators=["my_pool"], plugins=plugins))
+    assert "abmil" in milbench.aggregators([project.folder / plugins[0]]).name.tolist()
+    assert "'Int'" in capsys.readouterr().err
+
+
 def test_a_name_taken_twice_names_both_places(project):
     project.plugin(MY_POOL.replace("my_pool", "abmil"))
     registry = Registry([project.folder / "my_pool.py"])

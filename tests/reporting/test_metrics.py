@@ -42,8 +42,8 @@ def test_concordances_equal_scikit_survivals(seed):
     risks, counts = rng.integers(5, size=40) + 1e-9 * rng.random(40), rng.integers(3, size=(40, 6))
     trial = Predictions([], [], events, times, risks)
     found = weighted_metrics(trial, counts.astype(np.float32), uno_weights(*training, times))
-    task = Survival().fit(list(map(Outcome, training[1].tolist(), training[0])))
-    assert_same(task, list(map(Outcome, events.tolist(), times)), risks[:, None], counts, found)
+    task = Survival().fit(list(map(Outcome, training[1].tolist(), training[0], strict=True)))
+    assert_same(task, list(map(Outcome, events.tolist(), times, strict=True)), risks[:, None], counts, found)
 
 
 def test_kaplan_meier_and_log_rank_equal_scikit_survivals():
