@@ -19,7 +19,7 @@ def build(variant):
 @pytest.mark.parametrize(("variant", "case"), reference.cases("acmil"))
 def test_equals_the_authors_code(variant, case, monkeypatch):
     # Rising draws mask the highest-scoring candidates, as the reference does.
-    monkeypatch.setattr(torch, "rand", lambda *shape, device: torch.ones(shape).cumsum(0))
+    monkeypatch.setattr(torch, "rand", lambda *shape, device: torch.ones(shape, device=device).cumsum(0))
     output, terms = reference.check_step(build(variant).train(), variant, case)
     reference.assert_equal(output.extras["weights"].mean(0)[:8], case["patch_scores_head"])
     for ours, theirs in {"task": "slide", "branch": "branch", "similarity": "similarity"}.items():

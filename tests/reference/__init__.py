@@ -1,5 +1,6 @@
 """Compares an aggregator with the figures that its authors' code gives on seeded weights."""
 
+import copy
 import json
 import zlib
 from pathlib import Path
@@ -54,12 +55,12 @@ def build(method, variant, keys=(), rename=str, **settings):
     return load_weights(model, variant, rename).eval()
 
 
-def bag(variant, case):
-    return Bag(seeded(f"bag{case['patches']}", [case["patches"], variant["settings"]["in_dim"]]))
+def bag(variant, case, device="cpu"):
+    return Bag(seeded(f"bag{case['patches']}", [case["patches"], variant["settings"]["in_dim"]]).to(device))
 
 
 def assert_equal(actual, expected, what=""):
-    actual = actual.detach().numpy() if isinstance(actual, torch.Tensor) else actual
+    actual = actual.numpy(force=True) if isinstance(actual, torch.Tensor) else actual
     np.testing.assert_allclose(actual, expected, rtol=1e-7, atol=1e-10, err_msg=what)
 
 
@@ -71,9 +72,15 @@ def assert_gradient_norms(model, expected, rename=str):
 
 
 def check_step(model, variant, case, rename=str):
-    """One forward and backward pass: logits, the whole loss and every gradient norm. Gives output and terms."""
+    """Logits, the whole loss and every gradient norm, on the CPU and on any GPU. Gives the CPU's output and terms."""
+    if torch.cuda.is_available():
+        _check_step_on("cuda", copy.deepcopy(model).cuda(), variant, case, rename)
+    return _check_step_on("cpu", model, variant, case, rename)
+
+
+def _check_step_on(device, model, variant, case, rename):
     model.zero_grad()
-    output = model(bag(variant, case))
+    output = model(bag(variant, case, device))
     terms = model.loss(output, Target(Classification(variant["settings"]["classes"]), case["label"]))
     loss = sum(terms.values())
     loss.backward()
