@@ -18,6 +18,8 @@ PROCESS_BYTES = 2**30  # a CUDA context and its libraries
 
 def trials_per_card(job: Job, trial: Trial) -> int:
     """Measures a training step on the trial's largest bag. Runs on a worker that has a whole GPU."""
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
     data, parts = TrialData(job, trial), trial.parts
     sizes = data.cohort.bag_sizes(data.encoder)
     bags, outcomes = data.part([max(parts.train + parts.val + parts.test, key=sizes.__getitem__)])

@@ -136,14 +136,12 @@ class RayTune:
         examples = {(trial.planned["features"], trial.title): trial.hash for trial in trials}
         asked = self.compute.trials_per_gpu
         if asked == "auto":
-            # A process each, so that every measurement starts from an empty card.
-            measure = ray.remote(num_gpus=1, max_calls=1)(worker.measure)
-            fitting = []
-            for task in [measure.remote(folder, name) for name in examples.values()]:
-                try:
-                    fitting.append(ray.get(task))
-                except ray.exceptions.RayError:  # the trial itself will meet the cause, and report it
-                    fitting.append(1)
+            # One process measures them all: starting CUDA takes far longer than a step.
+            measure = ray.remote(num_gpus=1, max_calls=1, max_retries=0)(worker.measure)
+            try:
+                fitting = ray.get(measure.remote(folder, list(examples.values())))
+            except ray.exceptions.RayError:  # a trial will meet the cause, and report it
+                fitting = [1] * len(examples)
         else:
             fitting = [asked] * len(examples)
         sharing = dict(zip(examples, fitting, strict=True))

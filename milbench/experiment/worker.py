@@ -48,8 +48,14 @@ def work(folder: Path, name: str, device_share: float, report: Callable[[dict[st
     return {"epoch": reached, "failure": message, "gpu_memory": gpu_memory}
 
 
-def measure(folder: Path, name: str) -> int:
-    return trials_per_card(_job(folder), _trial(folder, name))
+def measure(folder: Path, names: list[str]) -> list[int]:
+    def fitting(name: str) -> int:
+        try:
+            return trials_per_card(_job(folder), _trial(folder, name))
+        except Exception:  # the trial itself will meet the cause, and report it
+            return 1
+
+    return list(map(fitting, names))
 
 
 def hardware(device: str) -> Hardware | None:
