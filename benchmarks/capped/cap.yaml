@@ -1,4 +1,4 @@
-# What lets two CPU cores train every benchmark of this folder in about two hours.
+# What lets two CPU cores train every benchmark of this folder in two to three hours.
 # Not a benchmark by itself: the files beside it extend it. The cheap methods keep their whole recipes.
 aggregators:
   dtfd: {train: {epochs: 20}}
